@@ -1,0 +1,1 @@
+//! Puts the agent into launched programs and running JVMs.

@@ -1,0 +1,1 @@
+//! Unwinding and naming HotSpot frames from outside the JVM.

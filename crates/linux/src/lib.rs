@@ -1,0 +1,1 @@
+//! Perf events, BPF, /proc and another process's memory.

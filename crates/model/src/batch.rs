@@ -1,0 +1,24 @@
+//! Rows on their way into or out of a profile.
+
+use crate::{Attributes, Diagnostic, Event, Frame, Metric, Node, Symbol, Total, Track};
+
+/// New rows of every table. A row refers only to rows of this batch or of earlier ones.
+/// A row with an id may be repeated in a later batch, since a writer need not remember all that it wrote.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Batch {
+    pub symbols: Vec<Symbol>,
+    pub frames: Vec<Frame>,
+    pub nodes: Vec<Node>,
+    pub tracks: Vec<Track>,
+    pub metrics: Vec<Metric>,
+    pub attributes: Vec<Attributes>,
+    pub events: Vec<Event>,
+    pub diagnostics: Vec<Diagnostic>,
+    pub totals: Vec<Total>,
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}

@@ -1,0 +1,15 @@
+//! Names for what could not be attributed. It stays in the totals under them.
+
+/// The root of a stack whose walk failed. Its child is a marker that names the reason.
+pub const TRUNCATED: &str = "[truncated]";
+/// A frame without a name, or an event without a value on the axis that was asked for.
+pub const UNKNOWN: &str = "[unknown]";
+/// Alone: samples that were taken but dropped before they were decoded.
+pub const LOST: &str = "[lost]";
+/// Alone: time in the kernel that could not be sampled.
+pub const KERNEL: &str = "[kernel]";
+pub const NO_OPERATOR: &str = "[no operator]";
+pub const GC_PAUSE: &str = "[gc pause]";
+pub const SAFEPOINT: &str = "[safepoint]";
+pub const THROTTLED: &str = "[throttled]";
+pub const RUNNABLE: &str = "[runnable]";

@@ -1,0 +1,42 @@
+//! What is measured. Every metric adds up.
+
+use crate::{Id, IdHasher, named_enum};
+
+pub const CPU: &str = "cpu";
+pub const WALL: &str = "wall";
+pub const LOCK: &str = "lock";
+pub const ALLOC: &str = "alloc";
+/// The part of `alloc` that was still reachable when the recording ended.
+pub const LIVE: &str = "live";
+/// Stop-the-world time of a JVM, on its main thread's track, under `[gc pause]` or `[safepoint]`.
+pub const PAUSE: &str = "pause";
+/// Time that a thread was ready to run and waited for a CPU.
+pub const RUNNABLE: &str = "runnable";
+/// Time that the program's cgroup was stopped for having used up its CPU quota.
+pub const THROTTLED: &str = "throttled";
+/// Not stored by the recorder: the sum of [`crate::Event::samples`] over `cpu`, or over `wall` without `cpu`.
+pub const SAMPLES: &str = "samples";
+
+named_enum! {
+    /// The unit of a metric's values.
+    Unit {
+        Nanoseconds = "nanoseconds",
+        Bytes = "bytes",
+        Count = "count",
+        Microjoules = "microjoules",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Metric {
+    pub id: Id,
+    pub name: String,
+    pub unit: Unit,
+}
+
+impl Metric {
+    pub fn new(name: impl Into<String>, unit: Unit) -> Self {
+        let name = name.into();
+        Self { id: IdHasher::new("metric").text(&name).text(unit.as_str()).finish(), name, unit }
+    }
+}

@@ -1,0 +1,73 @@
+//! What a recording says about itself.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::named_enum;
+
+/// The facts that are known when a recording starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunInfo {
+    pub command: Vec<String>,
+    pub host: String,
+    /// Nanoseconds since the Unix epoch.
+    pub started: i64,
+    /// The `-e` names, in the order given.
+    pub sources: Vec<String>,
+    /// Nanoseconds of CPU time between samples.
+    pub interval: i64,
+    /// How samples were captured, in words, such as `perf events`.
+    pub engine: String,
+    pub labels: BTreeMap<String, String>,
+}
+
+named_enum! {
+    /// How much a diagnostic matters to someone who reads the profile.
+    Severity {
+        /// A detail of how the profile was made.
+        Info = "info",
+        /// The profile is missing something or is less exact, so every report shows it.
+        Warning = "warning",
+    }
+}
+
+/// Something that happened to the recording. Rows with the same code and message add their counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub code: String,
+    pub message: String,
+    pub count: i64,
+}
+
+impl Diagnostic {
+    pub fn warning(code: &str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, code: code.into(), message: message.into(), count: 1 }
+    }
+
+    pub fn info(code: &str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Info, ..Self::warning(code, message) }
+    }
+}
+
+/// An amount that was measured apart from the events. Rows with the same name add up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Total {
+    pub name: String,
+    pub value: i64,
+}
+
+impl Total {
+    /// The CPU time of the profiled processes by the kernel's own clocks, in nanoseconds: what `cpu` should add up to.
+    pub const PROCESS_CPU: &str = "process-cpu";
+    /// The CPU time that the recorder used, in nanoseconds.
+    pub const RECORDER_CPU: &str = "recorder-cpu";
+    /// The recorder's peak resident memory, in bytes.
+    pub const RECORDER_PEAK_MEMORY: &str = "recorder-peak-memory";
+
+    pub fn new(name: &str, value: i64) -> Self {
+        Self { name: name.into(), value }
+    }
+}

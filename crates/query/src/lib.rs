@@ -1,0 +1,1 @@
+//! Filtering and grouping a profile.

@@ -1,0 +1,1 @@
+//! Runs the sources and feeds the store.

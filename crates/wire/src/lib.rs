@@ -1,0 +1,1 @@
+//! The shared-memory protocol between the agent and the recorder.
