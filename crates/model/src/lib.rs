@@ -15,7 +15,7 @@ pub use code::{Frame, Mode, Node, Symbol, SymbolKind};
 pub use event::{Attributes, Event};
 pub use id::{Id, IdHasher};
 pub use metric::{Metric, Unit};
-pub use run::{Diagnostic, RunInfo, Severity, Total};
+pub use run::{Diagnostic, RunInfo, Severity, Status, Total};
 pub use track::{Role, Track};
 
 /// Declares an enum whose variants are stored and shown by name.

@@ -24,6 +24,16 @@ pub struct RunInfo {
 }
 
 named_enum! {
+    /// Whether a recording holds all that its recorder meant to write. Of several, the greatest describes them all.
+    Status {
+        Complete = "complete",
+        Recording = "recording",
+        /// Its recorder died. All but the last moments are there.
+        Incomplete = "incomplete",
+    }
+}
+
+named_enum! {
     /// How much a diagnostic matters to someone who reads the profile.
     Severity {
         /// A detail of how the profile was made.

@@ -1,1 +1,18 @@
-//! The profile on disk.
+//! The profile on disk: an Arrow IPC journal while it is recorded, Parquet tables once it is sealed.
+//! docs/format.md describes the files.
+
+mod columns;
+mod error;
+mod find;
+mod journal;
+mod manifest;
+mod recording;
+mod sealed;
+mod tables;
+mod writer;
+
+pub use error::Error;
+pub use find::{find, newest};
+pub use manifest::FORMAT_VERSION;
+pub use recording::{Recording, run_info};
+pub use writer::Writer;

@@ -1,0 +1,106 @@
+//! Reads one recorder's directory, whatever its recorder is doing to it.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use ascribe_model::{Batch, RunInfo, Status};
+use rustix::fs::{FlockOperation, flock};
+use rustix::io::Errno;
+
+use crate::Error;
+use crate::journal::{self, JournalReader};
+use crate::manifest::Manifest;
+use crate::sealed::TableReader;
+use crate::tables::TABLES;
+
+/// A missing file may mean that the directory is being sealed or deleted: these pauses let that finish.
+const RETRY_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(20), Duration::from_millis(200)];
+
+/// An open directory, and an iterator over its rows. It holds all its files open, so deleting them cannot hurt it.
+pub struct Recording {
+    pub info: RunInfo,
+    pub status: Status,
+    rows: Rows,
+}
+
+enum Rows {
+    Journal(Box<JournalReader>),
+    Tables(VecDeque<TableReader>),
+}
+
+/// What a directory says about its run, or nothing if it has been deleted since it was found.
+pub fn run_info(dir: &Path) -> Result<Option<RunInfo>, Error> {
+    Ok(manifest_of(dir)?.map(|manifest| manifest.run))
+}
+
+fn manifest_of(dir: &Path) -> Result<Option<Manifest>, Error> {
+    match Manifest::read(dir) {
+        Err(error) if error.is_not_found() => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+impl Recording {
+    /// Returns nothing if the directory has been deleted since it was found, as the oldest chunks are.
+    pub fn open(dir: &Path) -> Result<Option<Self>, Error> {
+        let mut pauses = RETRY_PAUSES.into_iter();
+        while let Some(manifest) = manifest_of(dir)? {
+            let opened = if manifest.sealed { Self::tables(dir, manifest) } else { Self::journal(dir, manifest) };
+            match (opened, pauses.next()) {
+                (Err(error), Some(pause)) if error.is_not_found() => thread::sleep(pause),
+                (opened, _) => return opened.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    fn tables(dir: &Path, manifest: Manifest) -> Result<Self, Error> {
+        let tables: &'static [_] = &TABLES;
+        let readers =
+            tables.iter().map(|table| TableReader::open(dir, table, manifest.checksums.get(table.name).copied()));
+        let rows = Rows::Tables(readers.collect::<Result<_, _>>()?);
+        Ok(Self { info: manifest.run, status: Status::Complete, rows })
+    }
+
+    fn journal(dir: &Path, manifest: Manifest) -> Result<Self, Error> {
+        let path = dir.join(journal::FILE);
+        let file = File::open(&path).map_err(|cause| Error::unreadable(&path, cause))?;
+        let status = match flock(&file, FlockOperation::NonBlockingLockShared) {
+            Err(Errno::WOULDBLOCK) => Status::Recording,
+            // The writer may have sealed and left since the manifest was read.
+            _ if Manifest::read(dir)?.sealed => Status::Complete,
+            _ => Status::Incomplete,
+        };
+        Ok(Self { info: manifest.run, status, rows: Rows::Journal(Box::new(JournalReader::new(file, &path)?)) })
+    }
+
+    fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
+        match &mut self.rows {
+            Rows::Journal(journal) => journal.next_batch(),
+            Rows::Tables(tables) => {
+                while let Some(table) = tables.front_mut() {
+                    if let Some(batch) = table.next_batch()? {
+                        return Ok(Some(batch));
+                    }
+                    tables.pop_front();
+                }
+                Ok(None)
+            }
+        }
+    }
+}
+
+impl Iterator for Recording {
+    type Item = Result<Batch, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.next_batch().transpose();
+        if !matches!(next, Some(Ok(_))) {
+            self.rows = Rows::Tables(VecDeque::new());
+        }
+        next
+    }
+}

@@ -1,0 +1,133 @@
+//! One Parquet file for each table.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use arrow_array::RecordBatch;
+use ascribe_model::Batch;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use rustc_hash::FxHashSet;
+
+use crate::columns::Columns;
+use crate::error::{Error, decode};
+use crate::tables::Table;
+
+/// A row group is held in memory until it is full.
+const ROW_GROUP_ROWS: usize = 1 << 19;
+/// Past this many ids the set starts afresh: a repeated row costs only space.
+const REMEMBERED_IDS: usize = 900_000;
+/// Few enough that decoded events stay in the processor's cache.
+const READ_ROWS: usize = 4096;
+
+fn path_of(dir: &Path, table: &Table) -> PathBuf {
+    dir.join(format!("{}.parquet", table.name))
+}
+
+fn properties() -> WriterProperties {
+    let level = ZstdLevel::try_new(3).expect("3 is a zstd level");
+    WriterProperties::builder()
+        .set_compression(Compression::ZSTD(level))
+        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_column_dictionary_enabled("time".into(), false)
+        .set_column_encoding("time".into(), Encoding::DELTA_BINARY_PACKED)
+        // Hashes that seldom repeat would only fill a dictionary.
+        .set_column_dictionary_enabled("id".into(), false)
+        .set_column_dictionary_enabled("parent".into(), false)
+        .build()
+}
+
+fn checksum(mut file: &File) -> io::Result<u32> {
+    let (mut hasher, mut buffer) = (crc32fast::Hasher::new(), vec![0; 1 << 16]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(hasher.finalize()),
+            read => hasher.update(&buffer[..read]),
+        }
+    }
+}
+
+pub(crate) struct TableWriter {
+    path: PathBuf,
+    parquet: ArrowWriter<File>,
+    written_ids: Option<FxHashSet<i64>>,
+}
+
+impl TableWriter {
+    pub fn create(dir: &Path, table: &Table) -> Result<Self, Error> {
+        let path = path_of(dir, table);
+        let file = File::create_new(&path).map_err(|cause| Error::unwritable(&path, cause))?;
+        let options = ArrowWriterOptions::new().with_properties(properties()).with_skip_arrow_metadata(true);
+        let parquet = ArrowWriter::try_new_with_options(file, (table.encode)(&Batch::default()).schema(), options)
+            .map_err(|cause| Error::unwritable(&path, cause))?;
+        Ok(Self { path, parquet, written_ids: table.keyed.then(FxHashSet::default) })
+    }
+
+    pub fn write(&mut self, rows: &RecordBatch) -> Result<(), Error> {
+        let mut write = |rows| self.parquet.write(&rows).map_err(|cause| Error::unwritable(&self.path, cause));
+        let Some(written) = &mut self.written_ids else { return write(rows.clone()) };
+        let ids = Columns(rows).int("id").map_err(|cause| Error::damaged(&self.path, cause))?;
+        let mut run_start = 0;
+        for (row, &id) in ids.iter().enumerate() {
+            if written.len() == REMEMBERED_IDS {
+                written.clear();
+            }
+            if !written.insert(id) {
+                if row > run_start {
+                    write(rows.slice(run_start, row - run_start))?;
+                }
+                run_start = row + 1;
+            }
+        }
+        write(rows.slice(run_start, ids.len() - run_start))
+    }
+
+    /// Returns the file's checksum.
+    pub fn finish(self, sync: bool) -> Result<u32, Error> {
+        let finish = || -> io::Result<u32> {
+            let file = self.parquet.into_inner()?;
+            if sync {
+                file.sync_data()?;
+            }
+            checksum(&File::open(&self.path)?)
+        };
+        finish().map_err(|cause| Error::unwritable(&self.path, cause))
+    }
+}
+
+pub(crate) struct TableReader {
+    path: PathBuf,
+    table: &'static Table,
+    parquet: ParquetRecordBatchReader,
+}
+
+impl TableReader {
+    pub fn open(dir: &Path, table: &'static Table, expected_checksum: Option<u32>) -> Result<Self, Error> {
+        let path = path_of(dir, table);
+        let file = File::open(&path).map_err(|cause| Error::unreadable(&path, cause))?;
+        if let Some(expected) = expected_checksum
+            && checksum(&file).map_err(|cause| Error::unreadable(&path, cause))? != expected
+        {
+            return Err(Error::damaged(&path, "its checksum differs from the one in profile.json"));
+        }
+        let parquet = decode(|| ParquetRecordBatchReaderBuilder::try_new(file)?.with_batch_size(READ_ROWS).build())
+            .map_err(|cause| Error::damaged(&path, cause))?;
+        Ok(Self { path, table, parquet })
+    }
+
+    pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
+        let read = || -> Result<_, String> {
+            let Some(rows) = self.parquet.next() else { return Ok(None) };
+            let mut batch = Batch::default();
+            (self.table.decode)(&rows.map_err(|cause| cause.to_string())?, &mut batch)?;
+            Ok(Some(batch))
+        };
+        decode(read).map_err(|cause| Error::damaged(&self.path, cause))
+    }
+}
