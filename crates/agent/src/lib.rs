@@ -1,1 +1,11 @@
-//! The library that is loaded into the profiled program.
+//! The library that is loaded into a profiled program, by `-agentpath`, by `LD_PRELOAD` or by an attach.
+//!
+//! It copies registers and stacks into a ring and leaves all decoding to the recorder. It prints nothing, keeps no
+//! file open, and waits for the recorder only at exit. Every way in goes through [`entry::guarded`].
+
+mod entry;
+mod exit;
+mod hello;
+mod jvm;
+mod memory;
+mod session;

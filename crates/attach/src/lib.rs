@@ -1,1 +1,12 @@
-//! Puts the agent into launched programs and running JVMs.
+//! Puts the agent into launched programs and running JVMs, and reads what it sends.
+
+mod channel;
+mod error;
+mod library;
+mod listener;
+
+pub use ascribe_wire::{Capture, Config, FrozenChunk, MAX_STACK, NoteCode, OBJECT_IDS, Record};
+pub use channel::Channel;
+pub use error::Error;
+pub use library::is_agent;
+pub use listener::Listener;

@@ -1,1 +1,26 @@
-//! The shared-memory protocol between the agent and the recorder.
+//! The protocol between the agent in a target and the recorder outside it.
+//!
+//! Each target shares one [`Ring`] with the recorder. Its first page is the [`Control`] block, and the rest carries
+//! records from any thread or signal handler of the target to the one reader.
+
+mod config;
+pub mod control;
+mod encode;
+mod invitation;
+mod record;
+mod ring;
+
+pub use config::Config;
+pub use control::Control;
+pub use encode::{Encoder, Head, Kind};
+pub use invitation::{AttachResult, Invitation, Loan, Message};
+pub use record::{Capture, FrozenChunk, MAX_STACK, NoteCode, OBJECT_IDS, Record};
+pub use ring::Ring;
+
+/// Nanoseconds on `CLOCK_MONOTONIC`, the clock of every time in the protocol.
+pub fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a live timespec.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

@@ -1,0 +1,107 @@
+//! HotSpot's description of its own layout, and its flags.
+
+use std::ffi::{CStr, c_char, c_void};
+
+/// Stands for the exported tables of the JVM that the agent lives in. They are part of libjvm, so they are trusted.
+#[derive(Clone, Copy)]
+pub struct VmStructs {
+    library: *mut c_void,
+}
+
+/// A boolean `-XX` flag.
+pub struct Flag {
+    value: *mut bool,
+    is_default: bool,
+}
+
+/// # Safety
+/// `address` must hold a `T`.
+unsafe fn load<T>(address: usize) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { (address as *const T).read_unaligned() }
+}
+
+/// # Safety
+/// `address` must hold null or a pointer to a static C string.
+unsafe fn name_at(address: usize) -> Option<&'static CStr> {
+    // SAFETY: the caller's promise.
+    unsafe { load::<*const c_char>(address).as_ref().map(|name| CStr::from_ptr(name)) }
+}
+
+impl VmStructs {
+    /// Finds the tables of the library that holds `address`. Other JVMs than HotSpot give `None` from every lookup.
+    pub fn of_library_at(address: *const c_void) -> Option<VmStructs> {
+        // SAFETY: dladdr fills `info`, for which zero is valid too, and RTLD_NOLOAD runs no code.
+        let library = unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(address, &mut info);
+            libc::dlopen(info.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD)
+        };
+        (!library.is_null()).then_some(VmStructs { library })
+    }
+
+    /// The value of the exported variable `gHotSpotVM<name>`.
+    fn export(self, name: &str) -> Option<usize> {
+        let symbol = format!("gHotSpotVM{name}\0");
+        // SAFETY: the name is a C string, and each of these variables is one word.
+        unsafe { libc::dlsym(self.library, symbol.as_ptr().cast()).cast::<usize>().as_ref().copied() }
+    }
+
+    /// The word in `column` of the first row of `table` whose named columns match `keys`.
+    fn lookup(self, table: &str, keys: &[(&str, &CStr)], column: &str) -> Option<usize> {
+        let offset = |column: &str| self.export(&format!("{table}Entry{column}Offset"));
+        let keys: Vec<_> = keys.iter().map(|&(key, name)| Some((offset(key)?, name))).collect::<Option<_>>()?;
+        let (first, stride) = (self.export(&format!("{table}s"))?, self.export(&format!("{table}EntryArrayStride"))?);
+        // SAFETY: the table describes its own rows, and ends with one whose names are null.
+        unsafe {
+            let mut rows = (first..).step_by(stride).take_while(|row| name_at(row + keys[0].0).is_some());
+            let row = rows.find(|row| keys.iter().all(|&(key, name)| name_at(row + key) == Some(name)))?;
+            Some(load(row + offset(column)?))
+        }
+    }
+
+    pub fn offset(self, class: &CStr, field: &CStr) -> Option<usize> {
+        self.lookup("Struct", &[("TypeName", class), ("FieldName", field)], "Offset")
+    }
+
+    /// The address of a static field.
+    pub fn address(self, class: &CStr, field: &CStr) -> Option<usize> {
+        self.lookup("Struct", &[("TypeName", class), ("FieldName", field)], "Address").filter(|&address| address != 0)
+    }
+
+    pub fn size(self, class: &CStr) -> Option<usize> {
+        self.lookup("Type", &[("TypeName", class)], "Size")
+    }
+
+    /// Finds a flag, which must be a boolean one.
+    pub fn flag(self, name: &CStr) -> Option<Flag> {
+        /// The bits of a flag's `_flags` that say where its value came from.
+        const ORIGIN: u32 = 0xf;
+
+        let class = [c"JVMFlag", c"Flag"].into_iter().find(|class| self.size(class).is_some())?;
+        let (size, name_offset) = (self.size(class)?, self.offset(class, c"_name")?);
+        // SAFETY: every address and offset comes from the JVM's own description of its array of flags.
+        unsafe {
+            let (first, count): (usize, usize) =
+                (load(self.address(class, c"flags")?), load(self.address(class, c"numFlags")?));
+            let flag = (first..).step_by(size).take(count).find(|flag| name_at(flag + name_offset) == Some(name))?;
+            let is_default = load::<u32>(flag + self.offset(class, c"_flags")?) & ORIGIN == 0;
+            Some(Flag { value: load(flag + self.offset(class, c"_addr")?), is_default })
+        }
+    }
+}
+
+impl Flag {
+    pub fn is_on(&self) -> bool {
+        // SAFETY: the flag is a static boolean of libjvm.
+        unsafe { self.value.read_volatile() }
+    }
+
+    /// Switches the flag on, unless the user has set it.
+    pub fn switch_on_by_default(&self) {
+        if self.is_default {
+            // SAFETY: the flag is a static, writable boolean of libjvm.
+            unsafe { self.value.write_volatile(true) };
+        }
+    }
+}

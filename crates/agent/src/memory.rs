@@ -1,0 +1,31 @@
+//! Reads of this process's own memory that cannot fault.
+
+/// Copies from `address` until `buffer` is full or a page is unreadable. Returns the number of bytes copied.
+pub fn copy(address: usize, buffer: &mut [u8]) -> usize {
+    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
+    // The thread's id, since the process's names no memory once its first thread has exited. And the raw call, since
+    // a sanitizer's wrapper would object to reading another function's frame.
+    // SAFETY: the kernel checks the source, and the destination is `buffer`.
+    let copied =
+        unsafe { libc::syscall(libc::SYS_process_vm_readv, thread_id(), &local, 1usize, &remote, 1usize, 0usize) };
+    copied.max(0) as usize
+}
+
+pub fn bytes<const N: usize>(address: usize) -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    (copy(address, &mut bytes) == N).then_some(bytes)
+}
+
+pub fn word(address: usize) -> Option<usize> {
+    bytes(address).map(usize::from_ne_bytes)
+}
+
+pub fn half_word(address: usize) -> Option<u32> {
+    bytes(address).map(u32::from_ne_bytes)
+}
+
+pub fn thread_id() -> i32 {
+    // SAFETY: gettid has no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+}

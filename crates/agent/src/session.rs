@@ -1,0 +1,132 @@
+//! The connection to one recorder, from hello or attach until detach.
+
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use std::time::Duration;
+
+use ascribe_wire::control::{request, status};
+use ascribe_wire::{Config, Control, Encoder, Head, Invitation, Kind, NoteCode, Ring};
+
+use crate::{exit, hello};
+
+/// After this much silence samples are only counted as lost, so that a dead recorder costs the program little.
+const UNHEARD: Duration = Duration::from_secs(5);
+
+static CURRENT: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
+/// The calls of [`with`] in progress. A signal handler cannot take a lock.
+static USERS: AtomicUsize = AtomicUsize::new(0);
+
+pub struct Session {
+    pub config: Config,
+    /// `None` after an attach.
+    pub invitation: Option<Invitation>,
+    /// Tells the process from a child that shares or copied its memory.
+    pub pid: u32,
+    ring: Ring,
+    notes_sent: AtomicU32,
+    has_sent: AtomicBool,
+}
+
+/// Runs `work` on the current session, if there is one. It is async-signal-safe.
+#[inline(always)]
+pub fn with<T>(work: impl FnOnce(&Session) -> T) -> Option<T> {
+    struct User;
+    impl Drop for User {
+        fn drop(&mut self) {
+            USERS.fetch_sub(1, SeqCst);
+        }
+    }
+
+    if CURRENT.load(Relaxed).is_null() {
+        return None;
+    }
+    USERS.fetch_add(1, SeqCst);
+    let _user = User;
+    // SAFETY: `close` unpublishes a session before it waits for the users to leave, and frees it only then.
+    unsafe { CURRENT.load(SeqCst).as_ref() }.map(work)
+}
+
+/// Starts a session with the recorder that launched this program. Returns whether it answered.
+pub fn open_invited(invitation: Invitation) -> bool {
+    hello::greet(&invitation).map(|ring| open(ring, invitation.config, Some(invitation))).is_some()
+}
+
+/// Starts a session. There must be no current one.
+pub fn open(ring: Ring, config: Config, invitation: Option<Invitation>) {
+    let (notes_sent, has_sent) = Default::default();
+    let session = Session { config, invitation, pid: std::process::id(), ring, notes_sent, has_sent };
+    CURRENT.store(Box::into_raw(Box::new(session)), SeqCst);
+    exit::hold_at_exit();
+}
+
+/// Ends the current session and unmaps its ring. It must not be called inside [`with`].
+pub fn close() {
+    let session = CURRENT.swap(ptr::null_mut(), SeqCst);
+    if session.is_null() {
+        return;
+    }
+    // A user that never leaves, such as a thread that the JVM froze on its way out, costs a leak and not a hang.
+    for _ in 0..1000 {
+        if USERS.load(SeqCst) == 0 {
+            // SAFETY: the pointer came from `open`, and no one else can reach it any more.
+            let session = unsafe { Box::from_raw(session) };
+            return session.control().status.set(status::DETACHED);
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// In a forked child, lets go of the parent's session and returns its invitation.
+pub fn disown() -> Option<Invitation> {
+    let session = CURRENT.swap(ptr::null_mut(), SeqCst);
+    USERS.store(0, SeqCst);
+    // SAFETY: the pointer came from `open`, and the parent's other threads do not exist here.
+    (!session.is_null()).then(|| unsafe { Box::from_raw(session) })?.invitation
+}
+
+impl Session {
+    pub fn control(&self) -> &Control {
+        self.ring.control()
+    }
+
+    pub fn is_detaching(&self) -> bool {
+        self.control().requests.has(request::DETACH)
+    }
+
+    pub fn is_sampling(&self) -> bool {
+        !self.control().requests.has(request::PAUSE | request::DETACH)
+    }
+
+    pub fn has_sent(&self) -> bool {
+        self.has_sent.load(Relaxed)
+    }
+
+    /// Sends a record whose head is followed by at most `size` bytes from `body`, or counts it as lost.
+    pub fn send_with(&self, head: &Head, size: usize, body: impl FnOnce(&mut Encoder)) -> bool {
+        let is_sent = self.control().silence() < UNHEARD
+            && self.ring.push(head.size() + size, |buffer| {
+                let mut encoder = Encoder::new(buffer);
+                encoder.head(head);
+                body(&mut encoder);
+            });
+        if is_sent {
+            self.has_sent.store(true, Relaxed);
+        } else {
+            self.control().lost.fetch_add(1, Relaxed);
+        }
+        is_sent
+    }
+
+    pub fn send(&self, head: &Head) -> bool {
+        self.send_with(head, 0, |_| {})
+    }
+
+    /// Tells the user of a limitation, once.
+    pub fn note(&self, code: NoteCode, message: &str) {
+        let bit = 1 << code as u32;
+        if self.notes_sent.fetch_or(bit, Relaxed) & bit == 0 {
+            self.send(&Head { kind: Kind::Note, value: 0, detail: code as u64, text: message });
+        }
+    }
+}

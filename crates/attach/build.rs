@@ -1,0 +1,41 @@
+//! Builds the agent with a nested cargo call and names it after its content.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+/// The soname given to the linker. The zeros are replaced by a hash of the library.
+const PLACEHOLDER: &str = "libascribe-agent-0000000000000000.so";
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"))
+}
+
+fn main() {
+    for input in ["../agent", "../wire"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let out = PathBuf::from(variable("OUT_DIR"));
+    let target = variable("TARGET");
+    let status = Command::new(variable("CARGO"))
+        .args(["rustc", "--locked", "--lib", "--manifest-path", "../agent/Cargo.toml", "--profile", "agent"])
+        .args(["--target", &target, "--target-dir"])
+        .arg(out.join("target"))
+        // Signal handlers and wrapped functions point into the library, so it must never be unloaded.
+        .args(["--", "-Clink-arg=-Wl,-z,nodelete", &format!("-Clink-arg=-Wl,-soname,{PLACEHOLDER}")])
+        // The outer build's linter, sanitizer or coverage flags must not reach other people's processes.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CARGO_BUILD_BUILD_DIR")
+        .env("CARGO_ENCODED_RUSTFLAGS", "")
+        .status()
+        .expect("cargo can be run");
+    assert!(status.success(), "the agent did not build");
+
+    let built = out.join("target").join(target).join("agent/libascribe_agent.so");
+    let mut library = fs::read(built).expect("cargo wrote the agent");
+    let name = format!("libascribe-agent-{:016x}.so", xxhash_rust::xxh3::xxh3_64(&library));
+    let soname = library.windows(name.len()).position(|bytes| bytes == PLACEHOLDER.as_bytes());
+    library[soname.expect("the agent has a soname")..][..name.len()].copy_from_slice(name.as_bytes());
+    fs::write(out.join("agent.so"), library).expect("OUT_DIR is writable");
+    println!("cargo::rustc-env=AGENT_NAME={name}");
+}

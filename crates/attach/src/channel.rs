@@ -1,0 +1,115 @@
+//! The recorder's end of one agent.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use ascribe_wire::control::{exit, request, status};
+use ascribe_wire::{Record, Ring};
+
+/// The connection to the agent in one process image: after an `exec`, a new channel comes with the same pid.
+///
+/// Dropping it releases a held exit and detaches the agent. Nothing here notices that the process has died.
+pub struct Channel {
+    pid: u32,
+    ring: Ring,
+    buffer: Vec<u8>,
+    malformed: u64,
+    finish: Finish,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Finish {
+    NotAsked,
+    Asked,
+    Answered,
+}
+
+impl Channel {
+    pub(crate) fn new(pid: u32, ring: Ring) -> Channel {
+        ring.control().beat();
+        Channel { pid, ring, buffer: Vec::new(), malformed: 0, finish: Finish::NotAsked }
+    }
+
+    /// The process's id in the recorder's PID namespace.
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Whether a JVM has started in the process. With `cpu_timer` a launched JVM connects before that.
+    pub fn is_jvm(&self) -> bool {
+        self.ring.control().status.has(status::JVM)
+    }
+
+    /// The signal that makes the thread it is sent to send a `Cpu` record. `None` until the handler is installed, and
+    /// once the program has put its own there: check again from time to time.
+    pub fn signal(&self) -> Option<i32> {
+        // Whatever the target claims, only a signal that is ignored by default is safe to send.
+        Some(self.ring.control().signal.load(SeqCst)).filter(|&signal| signal == libc::SIGURG)
+    }
+
+    /// Hands over the records that have arrived, and tells the agent that the recorder is alive. Call it at least
+    /// once a second: an agent that hears nothing for two does not hold its process at exit.
+    pub fn drain(&mut self, mut handle: impl FnMut(Record)) {
+        let control = self.ring.control();
+        control.beat();
+        self.ring.drain(&mut self.buffer, |bytes| {
+            control.beat();
+            match Record::decode(bytes) {
+                Some(Record::Finished) if self.finish == Finish::Answered => {}
+                Some(record) => {
+                    if record == Record::Finished {
+                        self.finish = Finish::Answered;
+                    }
+                    handle(record);
+                }
+                None => self.malformed += 1,
+            }
+        });
+        // A native program has no thread to answer with, and nothing to add.
+        if self.finish == Finish::Asked && !self.is_jvm() {
+            self.finish = Finish::Answered;
+            handle(Record::Finished);
+        }
+    }
+
+    /// How many records did not fit into the ring, or were malformed.
+    pub fn lost(&self) -> u64 {
+        self.ring.control().lost.load(SeqCst).saturating_add(self.malformed)
+    }
+
+    /// Whether the agent holds the process just before its exit or `exec`. Once this has returned true, there are
+    /// five seconds in which to drain, read the process's memory and call [`release`](Self::release).
+    pub fn is_exiting(&self) -> bool {
+        let flags = &self.ring.control().exit;
+        let is_held = flags.has(exit::HELD);
+        if is_held {
+            flags.set(exit::SEEN);
+        }
+        is_held
+    }
+
+    /// Lets a held process go on. Keep the channel until the process is gone or replaced, since an `exec` can fail.
+    pub fn release(&self) {
+        self.ring.control().exit.clear(exit::HELD | exit::SEEN);
+    }
+
+    /// Pauses or resumes all sources. A new channel is sampling.
+    pub fn set_sampling(&self, sampling: bool) {
+        let requests = &self.ring.control().requests;
+        if sampling { requests.clear(request::PAUSE) } else { requests.set(request::PAUSE) }
+    }
+
+    /// Asks for the live objects and unfinished lock waits. A later `drain` brings them, then [`Record::Finished`].
+    pub fn finish(&mut self) {
+        if self.finish == Finish::NotAsked {
+            self.finish = Finish::Asked;
+        }
+        self.ring.control().requests.set(request::FINISH);
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.ring.control().requests.set(request::DETACH);
+        self.release();
+    }
+}

@@ -1,0 +1,117 @@
+//! The embedded agent, and its copy on disk.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{env, process};
+
+use rustix::fs::StatVfsMountFlags;
+use rustix::process::geteuid;
+
+use crate::Error;
+
+pub(crate) const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
+/// Both the file name and the soname. It holds a hash of the content.
+pub(crate) const NAME: &str = env!("AGENT_NAME");
+
+/// Whether a path in a process's memory map is the agent's, be it a file or a memfd.
+pub fn is_agent(path: &str) -> bool {
+    path.contains("libascribe-agent-")
+}
+
+/// Returns the path of the agent, which is never deleted: a JVM does not start if its `-agentpath` is missing, and
+/// programs outlive their recorder.
+pub(crate) fn install() -> Result<PathBuf, Error> {
+    let mut failures = Vec::new();
+    for directory in directories() {
+        match install_in(&directory) {
+            Ok(path) => return Ok(path),
+            Err(error) => failures.push(format!("{}: {error}", directory.display())),
+        }
+    }
+    Err(Error::NoAgentDirectory(failures.join("; ")))
+}
+
+/// Shared directories come before the home, which a child that changes its user may be unable to enter.
+fn directories() -> Vec<PathBuf> {
+    if let Some(chosen) = env::var_os("ASCRIBE_AGENT_DIR") {
+        return vec![chosen.into()];
+    }
+    let own = format!("ascribe-{}", geteuid().as_raw());
+    let shared = ["/var/tmp", "/tmp", "/dev/shm"].map(|parent| Path::new(parent).join(&own));
+    shared.into_iter().chain(env::home_dir().map(|home| home.join(".cache/ascribe"))).collect()
+}
+
+fn install_in(directory: &Path) -> io::Result<PathBuf> {
+    let directory = std::path::absolute(directory)?;
+    // LD_PRELOAD and JAVA_TOOL_OPTIONS have no common way to quote these.
+    if directory.to_str().is_none_or(|text| text.contains(|c: char| c.is_whitespace() || ":=$'\"".contains(c))) {
+        return Err(io::Error::other("the path has a space, a quote, ':', '=' or '$'"));
+    }
+    prepare(&directory)?;
+    let path = directory.join(NAME);
+    if fs::read(&path).is_ok_and(|content| content == BYTES) {
+        // Cleaners of temporary directories go by age. The file is usable even if this fails.
+        let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        return Ok(path);
+    }
+    let draft = directory.join(format!(".draft-{}-{}", process::id(), ascribe_wire::now()));
+    let written = File::create_new(&draft).and_then(|mut file| {
+        file.write_all(BYTES)?;
+        file.set_permissions(Permissions::from_mode(0o555))?;
+        fs::rename(&draft, &path)
+    });
+    if written.is_err() {
+        let _ = fs::remove_file(&draft);
+    }
+    written.map(|()| path)
+}
+
+/// Makes sure that `directory` exists, allows execution, and can be changed by this user alone.
+fn prepare(directory: &Path) -> io::Result<()> {
+    let is_new = !directory.exists();
+    DirBuilder::new().recursive(true).mode(0o755).create(directory)?;
+    let metadata = fs::symlink_metadata(directory)?;
+    if !metadata.is_dir() || metadata.uid() != geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
+        return Err(io::Error::other("it is a link, or another user can write to it"));
+    }
+    if is_new {
+        // Whatever the umask is, a child that changes its user must be able to load the agent.
+        fs::set_permissions(directory, Permissions::from_mode(0o755))?;
+    }
+    if rustix::fs::statvfs(directory)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        return Err(io::Error::other("it is mounted noexec"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_copy_is_replaced_and_anyone_can_load_it() {
+        let parent = tempfile::tempdir().unwrap();
+        let directory = parent.path().join("new");
+        let path = install_in(&directory).unwrap();
+        fs::remove_file(&path).unwrap();
+        fs::write(&path, "damaged").unwrap();
+        assert_eq!(install_in(&directory).unwrap(), path);
+        assert!(fs::read(&path).unwrap() == BYTES && is_agent(path.to_str().unwrap()));
+        assert!([path, directory].iter().all(|path| path.metadata().unwrap().mode() & 0o555 == 0o555));
+    }
+
+    #[test]
+    fn unsafe_directories_are_refused() {
+        let parent = tempfile::tempdir().unwrap();
+        let (open, link) = (parent.path().join("open"), parent.path().join("link"));
+        fs::create_dir(&open).unwrap();
+        fs::set_permissions(&open, Permissions::from_mode(0o777)).unwrap();
+        std::os::unix::fs::symlink(parent.path(), &link).unwrap();
+        for directory in [open, link, parent.path().join("a space")] {
+            assert!(install_in(&directory).is_err(), "{directory:?}");
+        }
+    }
+}

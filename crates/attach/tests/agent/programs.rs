@@ -1,0 +1,45 @@
+//! Builds the programs in tests/programs, and makes the commands that run them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+pub const JDKS: [u32; 5] = [8, 11, 17, 21, 25];
+
+fn sources() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs")
+}
+
+fn output_directory() -> PathBuf {
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("agent-programs");
+    fs::create_dir_all(&directory).unwrap();
+    directory
+}
+
+fn build(command: &mut Command) {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+pub fn jdk_tool(jdk: u32, name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../.tools/jdk{jdk}/bin/{name}"));
+    path.canonicalize().unwrap_or_else(|_| panic!("{} is missing: run scripts/setup", path.display()))
+}
+
+pub fn classes() -> &'static Path {
+    static CLASSES: OnceLock<PathBuf> = OnceLock::new();
+    CLASSES.get_or_init(|| {
+        let files = fs::read_dir(sources()).unwrap().map(|entry| entry.unwrap().path());
+        let java = files.filter(|path| path.extension().is_some_and(|extension| extension == "java"));
+        build(Command::new(jdk_tool(8, "javac")).args(["-Xlint", "-Werror", "-d"]).arg(output_directory()).args(java));
+        output_directory()
+    })
+}
+
+/// `arguments` are JVM options, a class and its arguments, separated by spaces.
+pub fn java(jdk: u32, arguments: &str) -> Command {
+    let mut command = Command::new(jdk_tool(jdk, "java"));
+    command.args(["-Xmx256m", "-cp"]).arg(classes()).args(arguments.split_whitespace());
+    command
+}

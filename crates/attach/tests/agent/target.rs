@@ -1,0 +1,130 @@
+//! A running program and a minimal recorder for it.
+
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use ascribe_attach::{Channel, Config, Listener, Record};
+
+/// Only turns a hang into a failure.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Target {
+    child: Child,
+    lines: Receiver<String>,
+    errors: fs::File,
+    pub listener: Option<Listener>,
+    pub channels: Vec<Channel>,
+    /// With the pid of their channel.
+    pub records: Vec<(u32, Record)>,
+    /// The pids that were held at exit, while their memory was still there.
+    pub held: Vec<u32>,
+}
+
+pub struct Ending {
+    pub status: ExitStatus,
+    /// The lines of standard output that `line` has not taken.
+    pub output: Vec<String>,
+    /// The lines of standard error, but for the JVM's notice of `JAVA_TOOL_OPTIONS`.
+    pub errors: Vec<String>,
+}
+
+impl Target {
+    /// Starts `command` without a recorder.
+    pub fn start(command: &mut Command) -> Target {
+        let errors = tempfile::tempfile().unwrap();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone().unwrap());
+        let mut child = command.spawn().unwrap();
+        let output = BufReader::new(child.stdout.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        Target { child, lines, errors, listener: None, channels: Vec::new(), records: Vec::new(), held: Vec::new() }
+    }
+
+    pub fn launch(command: &mut Command, config: Config) -> Target {
+        let listener = Listener::new(&config).unwrap();
+        let mut target = Target::start(command.envs(listener.environment()));
+        target.listener = Some(listener);
+        target
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn say(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    fn record(&mut self) {
+        self.channels.extend(self.listener.iter_mut().flat_map(Listener::accept));
+        for channel in &mut self.channels {
+            let (pid, is_exiting) = (channel.pid(), channel.is_exiting());
+            channel.drain(|record| self.records.push((pid, record)));
+            if is_exiting {
+                assert_ne!(fs::read_to_string(format!("/proc/{pid}/maps")).unwrap(), "");
+                self.held.push(pid);
+                channel.release();
+            }
+        }
+    }
+
+    /// Records until `check` gives a value.
+    pub fn until<T>(&mut self, mut check: impl FnMut(&mut Target) -> Option<T>) -> T {
+        let start = Instant::now();
+        loop {
+            let found = check(self);
+            self.record();
+            if let Some(found) = found {
+                return found;
+            }
+            assert!(start.elapsed() < PATIENCE, "gave up waiting; standard error: {:?}", self.error_lines());
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// The next line of standard output.
+    pub fn line(&mut self) -> String {
+        self.until(|target| match target.lines.try_recv() {
+            Err(mpsc::TryRecvError::Disconnected) => panic!("the program ended: {:?}", target.error_lines()),
+            line => line.ok(),
+        })
+    }
+
+    pub fn ready(mut self) -> Target {
+        assert_eq!(self.line(), "ready");
+        self
+    }
+
+    fn error_lines(&mut self) -> Vec<String> {
+        let mut text = String::new();
+        self.errors.rewind().and_then(|()| self.errors.read_to_string(&mut text)).unwrap();
+        text.lines().filter(|line| !line.starts_with("Picked up JAVA_TOOL_OPTIONS")).map(String::from).collect()
+    }
+
+    /// Closes standard input and records until the program has ended.
+    pub fn end(&mut self) -> Ending {
+        self.child.stdin = None;
+        let status = self.until(|target| target.child.try_wait().unwrap());
+        Ending { status, output: self.lines.iter().collect(), errors: self.error_lines() }
+    }
+
+    /// Like `end`, for a program that should succeed and print nothing more.
+    pub fn end_quietly(&mut self) {
+        let Ending { status, output, errors } = self.end();
+        assert!(status.success() && output.is_empty() && errors.is_empty(), "{status}: {output:?} {errors:?}");
+    }
+}
+
+impl Drop for Target {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,40 @@
+//! What the agent is asked to record.
+
+use std::time::Duration;
+
+/// The agent's sources. With the default it only holds the process at exit and answers the recorder's signals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    /// Sample Java allocation once in this many bytes, on average.
+    pub alloc_interval: Option<u64>,
+    /// Record lock waits. A wait at least this long is always sent. A shorter one is sent with a probability in
+    /// proportion to its length and then counts as this long, which keeps the totals unbiased.
+    pub lock_threshold: Option<Duration>,
+    /// Sample every thread once in this much CPU time, without perf events.
+    pub cpu_timer: Option<Duration>,
+    /// On attach, have the JVM throw its compiled code away.
+    pub recompile: bool,
+}
+
+impl Config {
+    pub(crate) fn to_text(self) -> String {
+        let number = |value: Option<u64>| value.map(|value| value.to_string()).unwrap_or_default();
+        let nanos = |value: Option<Duration>| number(value.map(|value| value.as_nanos() as u64));
+        let (alloc, lock, cpu) = (number(self.alloc_interval), nanos(self.lock_threshold), nanos(self.cpu_timer));
+        format!("{alloc},{lock},{cpu},{}", u8::from(self.recompile))
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Config> {
+        let mut fields = text.split(',');
+        let mut number = || match fields.next()? {
+            "" => Some(None),
+            field => field.parse::<u64>().ok().map(Some),
+        };
+        Some(Config {
+            alloc_interval: number()?,
+            lock_threshold: number()?.map(Duration::from_nanos),
+            cpu_timer: number()?.map(Duration::from_nanos),
+            recompile: number()? == Some(1),
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! What the agent sends, as the recorder sees it.
+
+use crate::Kind;
+
+/// The most bytes of a stack that a capture holds.
+pub const MAX_STACK: usize = 1 << 20;
+/// Object ids are below this.
+pub const OBJECT_IDS: u64 = 1 << 16;
+
+/// A thread's state at one instant.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Capture {
+    /// The thread's id in the target's PID namespace.
+    pub tid: u32,
+    /// Nanoseconds on `CLOCK_MONOTONIC`.
+    pub time: u64,
+    /// In DWARF order: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15, rip. A capture of an allocation or a lock
+    /// is taken inside the agent's own code, and has only rip, rsp and the callee-saved registers.
+    pub registers: [u64; 17],
+    /// The bytes from rsp to the end of the stack, at most [`MAX_STACK`].
+    pub stack: Vec<u8>,
+    /// The frames that a mounted virtual thread has left in the heap, youngest chunk first.
+    pub frozen: Vec<FrozenChunk>,
+}
+
+/// The frames in one `jdk.internal.vm.StackChunk`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FrozenChunk {
+    /// The youngest frame's stack pointer, as an index of words in the chunk's stack.
+    pub sp: u32,
+    /// The index at which the chunk's frames end.
+    pub bottom: u32,
+    /// Where the youngest frame resumes.
+    pub pc: u64,
+    /// The chunk's stack from index `sp - BELOW_SP` to its end.
+    pub words: Vec<u64>,
+}
+
+impl FrozenChunk {
+    /// The words below `sp` that are copied: the youngest frame's rbp, then its pc.
+    pub const BELOW_SP: u32 = 2;
+}
+
+/// The limitations that an agent reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NoteCode {
+    /// The program handles the agent's signal itself, so no more `Cpu` records come.
+    SignalClash,
+    /// Some thread has no CPU timer.
+    TimerFailed,
+    /// The kernel does not let the agent copy stacks.
+    StackUnreadable,
+    AllocUnsupported,
+    /// The `Live` records may include objects that are dead but not yet collected.
+    LiveApproximate,
+    /// Monitors, parked locks or both are not recorded.
+    LockUnsupported,
+    /// Captures on virtual threads come without their frozen frames.
+    FrozenUnsupported,
+    RecompileFailed,
+}
+
+impl NoteCode {
+    const ALL: [NoteCode; 8] = [
+        NoteCode::SignalClash,
+        NoteCode::TimerFailed,
+        NoteCode::StackUnreadable,
+        NoteCode::AllocUnsupported,
+        NoteCode::LiveApproximate,
+        NoteCode::LockUnsupported,
+        NoteCode::FrozenUnsupported,
+        NoteCode::RecompileFailed,
+    ];
+
+    /// A stable name for diagnostics.
+    pub fn name(self) -> &'static str {
+        match self {
+            NoteCode::SignalClash => "signal-clash",
+            NoteCode::TimerFailed => "timer-failed",
+            NoteCode::StackUnreadable => "stack-unreadable",
+            NoteCode::AllocUnsupported => "alloc-unsupported",
+            NoteCode::LiveApproximate => "live-approximate",
+            NoteCode::LockUnsupported => "lock-unsupported",
+            NoteCode::FrozenUnsupported => "frozen-unsupported",
+            NoteCode::RecompileFailed => "recompile-failed",
+        }
+    }
+}
+
+/// One message from the agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Record {
+    /// A thread was interrupted. `weight_ns` is the CPU time that the sample stands for, or 0 when the recorder's own
+    /// signal caused it.
+    Cpu { capture: Capture, weight_ns: u64 },
+    /// A sampled allocation, standing for `bytes` allocated bytes. `object` is the id under which a `Live` record may
+    /// name it, or `None` if it is not followed. Ids are below [`OBJECT_IDS`] and are reused: a later `Alloc` with
+    /// the same id replaces this one, so a table of that size is all that the recorder needs.
+    Alloc { capture: Capture, class: String, bytes: u64, object: Option<u64> },
+    /// A sampled object is reachable at the end, and stands for `bytes` live bytes.
+    Live { object: u64, bytes: u64 },
+    /// A thread waited for a lock from `capture.time` for `duration_ns`. `weight_ns`, the waiting time that the record
+    /// stands for, is larger for a sampled short wait. The record is sent while the thread is still in the captured
+    /// frames, so their code can be resolved. A long wait comes in consecutive pieces, several a second.
+    Lock { capture: Capture, class: String, duration_ns: u64, weight_ns: u64 },
+    /// A limitation to show the user. Each code comes at most once.
+    Note { code: NoteCode, message: String },
+    /// All `Live` records and unfinished waits have been sent, because the recorder asked or the JVM is ending. It
+    /// comes at most once, and no allocation or lock is sampled afterwards.
+    Finished,
+}
+
+struct Decoder<'a>(&'a [u8]);
+
+impl<'a> Decoder<'a> {
+    fn number(&mut self) -> Option<u64> {
+        let (number, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(u64::from_le_bytes(*number))
+    }
+
+    fn small_number(&mut self) -> Option<u32> {
+        self.number()?.try_into().ok()
+    }
+
+    fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = self.small_number()?;
+        self.0.split_off(..length as usize)
+    }
+
+    fn capture(&mut self) -> Option<Capture> {
+        let mut capture = Capture { tid: self.small_number()?, time: self.number()?, ..Capture::default() };
+        for register in &mut capture.registers {
+            *register = self.number()?;
+        }
+        capture.stack = self.bytes().filter(|stack| stack.len() <= MAX_STACK)?.to_vec();
+        for _ in 0..self.number()? {
+            let (sp, bottom, pc) = (self.small_number()?, self.small_number()?, self.number()?);
+            let words = self.bytes()?.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
+            capture.frozen.push(FrozenChunk { sp, bottom, pc, words });
+        }
+        Some(capture)
+    }
+}
+
+impl Record {
+    /// Reads what an [`Encoder`](crate::Encoder) wrote. Any bytes are safe to pass.
+    pub fn decode(bytes: &[u8]) -> Option<Record> {
+        let mut input = Decoder(bytes);
+        let (kind, value, detail) = (input.number()?, input.number()?, input.number()?);
+        let text = String::from_utf8_lossy(input.bytes()?).into_owned();
+        let object = (detail < OBJECT_IDS).then_some(detail);
+        let kinds = [Kind::Cpu, Kind::Alloc, Kind::Live, Kind::Lock, Kind::Note, Kind::Finished];
+        Some(match kinds.into_iter().find(|&known| known as u64 == kind)? {
+            Kind::Cpu => Record::Cpu { capture: input.capture()?, weight_ns: value },
+            Kind::Alloc => Record::Alloc { capture: input.capture()?, class: text, bytes: value, object },
+            Kind::Live => Record::Live { object: object?, bytes: value },
+            Kind::Lock => {
+                Record::Lock { capture: input.capture()?, class: text, duration_ns: detail, weight_ns: value }
+            }
+            Kind::Note => {
+                Record::Note { code: NoteCode::ALL.into_iter().find(|&code| code as u64 == detail)?, message: text }
+            }
+            Kind::Finished => Record::Finished,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Encoder, Head};
+
+    fn encoded_allocation() -> Vec<u8> {
+        let head = Head { kind: Kind::Alloc, value: 4096, detail: 7, text: "byte[]" };
+        let mut buffer = vec![0; head.size() + Encoder::CAPTURE_SIZE + 3 + Encoder::CHUNK_SIZE + 8];
+        let mut encoder = Encoder::new(&mut buffer);
+        encoder.head(&head);
+        encoder.numbers(&[42, 1000]);
+        encoder.numbers(&[5; 17]);
+        encoder.bytes(16, |stack| {
+            stack.fill(9);
+            3
+        });
+        encoder.numbers(&[1, 2, 3, 4, 8, 77]);
+        buffer
+    }
+
+    #[test]
+    fn a_record_round_trips() {
+        let frozen = vec![FrozenChunk { sp: 2, bottom: 3, pc: 4, words: vec![77] }];
+        let capture = Capture { tid: 42, time: 1000, registers: [5; 17], stack: vec![9; 3], frozen };
+        let expected = Record::Alloc { capture, class: "byte[]".into(), bytes: 4096, object: Some(7) };
+        assert_eq!(Record::decode(&encoded_allocation()), Some(expected));
+    }
+
+    #[test]
+    fn damaged_records_never_panic() {
+        let whole = encoded_allocation();
+        for index in 0..whole.len() {
+            assert_eq!(Record::decode(&whole[..index]), None);
+            let mut damaged = whole.clone();
+            damaged[index] = 0xff;
+            assert_ne!(Record::decode(&damaged), Record::decode(&whole));
+        }
+    }
+}
