@@ -1,1 +1,23 @@
-fn main() {}
+//! The `ascribe` command: parses the call, runs one verb, and turns its outcome into an exit code.
+
+mod cli;
+mod commands;
+mod input;
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use ascribe_query::QueryError;
+use ascribe_query::text::printable;
+use clap::Parser;
+
+fn main() -> ExitCode {
+    cli::Cli::parse().run().unwrap_or_else(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
+        let _ = writeln!(io::stderr(), "ascribe: {}", lines.join("\n"));
+        if error.is::<QueryError>() || error.is::<cli::Mistake>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+    })
+}

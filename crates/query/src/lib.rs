@@ -1,1 +1,35 @@
 //! Filtering and grouping a profile.
+//!
+//! A [`Loader`] turns batches into a [`Profile`]. A [`Query`] picks a [`Selection`] of its events, and a selection
+//! is grouped into a [`Tree`], which every table, outline and flame graph is read from.
+
+pub mod amount;
+mod axis;
+mod error;
+mod events;
+pub mod findings;
+mod forest;
+mod label;
+mod load;
+mod outline;
+mod profile;
+mod quality;
+mod query;
+mod select;
+pub mod text;
+mod time;
+pub mod timeline;
+mod tree;
+
+pub use axis::Axis;
+pub use error::{LoadError, QueryError};
+pub use events::Row;
+pub use label::{Label, LabelId, Labels};
+pub use load::{Detail, Loader};
+pub use outline::{Direction, Limits, Outline, OutlineRow};
+pub use profile::{Key, MetricTotal, Profile};
+pub use quality::Quality;
+pub use query::{Query, QueryText, pattern};
+pub use select::{Selection, Sums};
+pub use time::Window;
+pub use tree::{Cost, Recursion, Tree};

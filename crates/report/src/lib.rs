@@ -1,1 +1,10 @@
-//! A profile in the terminal.
+//! A profile in the terminal. A [`Report`] holds the numbers, and is the JSON schema; the rest lays it out.
+
+mod call_tree;
+mod page;
+mod report;
+mod text;
+
+pub use page::Terminal;
+pub use report::{Options, Report};
+pub use text::{render, summary};

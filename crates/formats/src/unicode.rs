@@ -1,0 +1,22 @@
+//! Text files as editors and shells save them.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+/// The input as UTF-8 without a byte-order mark.
+pub(crate) fn to_utf8<'a>(input: impl Read + Send + 'a) -> io::Result<Box<dyn BufRead + Send + 'a>> {
+    let mut input = BufReader::new(input);
+    let unit: fn([u8; 2]) -> u16 = match input.fill_buf()? {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        [0xef, 0xbb, 0xbf, ..] => {
+            input.consume(3);
+            return Ok(Box::new(input));
+        }
+        _ => return Ok(Box::new(input)),
+    };
+    let mut bytes = Vec::new();
+    input.read_to_end(&mut bytes)?;
+    let units = bytes[2..].as_chunks().0.iter().map(|&pair| unit(pair));
+    let text: String = char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect();
+    Ok(Box::new(Cursor::new(text)))
+}

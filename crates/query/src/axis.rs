@@ -1,0 +1,74 @@
+//! What cost can be grouped and filtered by.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::QueryError;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Axis {
+    Code,
+    Line,
+    Thread,
+    Tid,
+    Role,
+    Process,
+    Rank,
+    Host,
+    Operator,
+    Data,
+    Kernel,
+    State,
+    Class,
+    Stack,
+    Label(String),
+}
+
+pub(crate) const LABEL_PREFIX: &str = "label:";
+
+impl Axis {
+    pub(crate) const NAMED: [(&str, Self); 14] = [
+        ("code", Self::Code),
+        ("line", Self::Line),
+        ("thread", Self::Thread),
+        ("tid", Self::Tid),
+        ("role", Self::Role),
+        ("process", Self::Process),
+        ("rank", Self::Rank),
+        ("host", Self::Host),
+        ("operator", Self::Operator),
+        ("data", Self::Data),
+        ("kernel", Self::Kernel),
+        ("state", Self::State),
+        ("class", Self::Class),
+        ("stack", Self::Stack),
+    ];
+
+    pub(crate) fn choices() -> String {
+        format!("{}, {LABEL_PREFIX}KEY", Self::NAMED.map(|(name, _)| name).join(", "))
+    }
+
+    /// Whether its value is an event's call stack. Every other axis follows from an event's context.
+    pub fn is_call_stack(&self) -> bool {
+        matches!(self, Self::Code | Self::Line)
+    }
+}
+
+impl FromStr for Axis {
+    type Err = QueryError;
+
+    fn from_str(text: &str) -> Result<Self, QueryError> {
+        let label = text.strip_prefix(LABEL_PREFIX).filter(|key| !key.is_empty()).map(|key| Self::Label(key.into()));
+        let named = || Self::NAMED.into_iter().find(|(name, _)| *name == text).map(|(_, axis)| axis);
+        label.or_else(named).ok_or_else(|| QueryError::Axis(text.into()))
+    }
+}
+
+impl fmt::Display for Axis {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Label(key) => write!(out, "{LABEL_PREFIX}{key}"),
+            _ => Self::NAMED.iter().filter(|(_, axis)| axis == self).try_for_each(|(name, _)| out.write_str(name)),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! A profile that contradicts itself, and a query that cannot be asked.
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("the profile is damaged ({0} that it does not define): copy it again, or record a new one")]
+    Dangling(&'static str),
+    #[error("the profile is damaged (its {0} values add up to more than 64 bits hold): record a new one")]
+    Overflow(String),
+    #[error("the metric {0} has two different units: open these profiles one at a time")]
+    MixedUnits(String),
+}
+
+/// A mistake in the call.
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error("bad regular expression for {option}: {cause}")]
+    Pattern { option: String, cause: regex::Error },
+    #[error("unknown axis {0:?}: choose from {choices}", choices = crate::Axis::choices())]
+    Axis(String),
+    #[error("the axis {0} is given twice: name each axis once")]
+    RepeatedAxis(String),
+    #[error("this profile has no metric {name:?}: {}", offer(present))]
+    Metric { name: String, present: Vec<String> },
+    #[error("{0:?} is no condition: write AXIS=REGEX, such as state=blocked")]
+    Condition(String),
+    #[error("{0:?} is no time: write an offset such as 1.5s or 2m30s, or a UTC time such as 2025-03-01T12:00:00Z")]
+    Time(String),
+    #[error("the time range is empty: --from must be earlier than --to")]
+    EmptyRange,
+    #[error("this profile has no times: leave out --from and --to")]
+    Untimed,
+}
+
+fn offer(metrics: &[String]) -> String {
+    match metrics {
+        [] => "it is empty".into(),
+        _ => format!("choose from {}, or record again with -e", metrics.join(", ")),
+    }
+}

@@ -1,0 +1,261 @@
+//! Turns batches, from any number of recordings, into one profile.
+
+use std::collections::BTreeMap;
+
+use ascribe_model::{Batch, Diagnostic, Event, Id, Metric, Role, RunInfo, Status, Track, metric};
+use rustc_hash::FxHashMap;
+
+use crate::axis::LABEL_PREFIX;
+use crate::events::{Row, Series};
+use crate::findings::Warmup;
+use crate::forest::{self, ForestBuilder};
+use crate::profile::{Context, TrackRow};
+use crate::{LabelId, Labels, LoadError, Profile, Quality, Window};
+
+/// How much of the events to keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// All, so that any range of time can be asked for later.
+    Events,
+    /// Only sums inside and outside this window, so that memory follows the distinct stacks and not the run's length.
+    /// Such a profile answers only for this window and for all of its time.
+    Sums(Window),
+}
+
+/// Time, context and code.
+type SumKey = (i64, u32, u32);
+
+struct SeriesBuilder {
+    series: Series,
+    sums: FxHashMap<SumKey, (i64, i64)>,
+    /// Bounds every sum of these events, so that no query has to check for overflow.
+    magnitude: u64,
+}
+
+/// The ids of an event that make up its context.
+type ContextKey = (Id, [Option<Id>; 4]);
+
+pub struct Loader {
+    detail: Detail,
+    origin: i64,
+    runs: Vec<RunInfo>,
+    status: Status,
+    labels: Labels,
+    forest: ForestBuilder,
+    tracks: Vec<Track>,
+    track_indexes: FxHashMap<Id, u32>,
+    attributes: Vec<BTreeMap<String, LabelId>>,
+    attribute_indexes: FxHashMap<Id, u32>,
+    /// Where in `attributes` the labels of the current recording are.
+    run_labels: u32,
+    contexts: Vec<Context>,
+    context_indexes: FxHashMap<ContextKey, u32>,
+    series: Vec<SeriesBuilder>,
+    series_indexes: FxHashMap<Id, usize>,
+    span: Window,
+    warmup: Warmup,
+    diagnostics: Vec<Diagnostic>,
+    totals: BTreeMap<String, i64>,
+}
+
+impl Loader {
+    /// `origin` is the time that offsets count from.
+    pub fn new(origin: i64, detail: Detail) -> Self {
+        let mut labels = Labels::new();
+        Self {
+            detail,
+            origin,
+            runs: Vec::new(),
+            status: Status::Complete,
+            forest: ForestBuilder::new(&mut labels),
+            labels,
+            tracks: Vec::new(),
+            track_indexes: FxHashMap::default(),
+            attributes: vec![BTreeMap::new()],
+            attribute_indexes: FxHashMap::default(),
+            run_labels: 0,
+            contexts: Vec::new(),
+            context_indexes: FxHashMap::default(),
+            series: Vec::new(),
+            series_indexes: FxHashMap::default(),
+            span: Window { from: i64::MAX, to: i64::MIN },
+            warmup: Warmup::default(),
+            diagnostics: Vec::new(),
+            totals: BTreeMap::new(),
+        }
+    }
+
+    /// Starts a recording, which the following batches belong to.
+    pub fn begin(&mut self, info: RunInfo, status: Status) {
+        if self.runs.last().is_none_or(|last| last.labels != info.labels) {
+            let labels = info.labels.iter().map(|(key, value)| (format!("{LABEL_PREFIX}{key}"), value.clone()));
+            self.run_labels = self.add_attributes(labels.collect());
+            self.context_indexes.clear();
+        }
+        self.status = self.status.max(status);
+        self.runs.push(info);
+    }
+
+    pub fn add(&mut self, batch: Batch) -> Result<(), LoadError> {
+        self.forest.add_symbols(batch.symbols, &mut self.labels);
+        self.forest.add_frames(&batch.frames, &mut self.labels)?;
+        self.forest.add_nodes(&batch.nodes)?;
+        batch.tracks.into_iter().for_each(|track| self.add_track(track));
+        batch.metrics.into_iter().try_for_each(|metric| self.add_metric(metric))?;
+        for attributes in batch.attributes {
+            if !self.attribute_indexes.contains_key(&attributes.id) {
+                let index = self.add_attributes(attributes.values);
+                self.attribute_indexes.insert(attributes.id, index);
+            }
+        }
+        self.add_events(&batch.events)?;
+        self.diagnostics.extend(batch.diagnostics);
+        for total in batch.totals {
+            let sum = self.totals.entry(total.name).or_default();
+            *sum = sum.saturating_add(total.value);
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Profile, LoadError> {
+        let tracks = self.tracks.into_iter().map(|track| TrackRow::new(track, &mut self.labels)).collect();
+        let mut profile = Profile {
+            runs: self.runs,
+            origin: self.origin,
+            span: Some(self.span).filter(|span| span.to > 1),
+            quality: Quality::new(self.status),
+            diagnostics: merge_diagnostics(self.diagnostics),
+            totals: self.totals,
+            labels: self.labels,
+            forest: self.forest.finish()?,
+            tracks,
+            attributes: self.attributes,
+            contexts: self.contexts,
+            series: self.series.into_iter().map(SeriesBuilder::finish).collect(),
+            warmup: self.warmup,
+        };
+        profile.quality = profile.quality.measured(&profile);
+        Ok(profile)
+    }
+
+    fn add_track(&mut self, track: Track) {
+        let index = *self.track_indexes.entry(track.id).or_insert(self.tracks.len() as u32);
+        match self.tracks.get_mut(index as usize) {
+            Some(known) if known.revision > track.revision => {}
+            Some(known) => *known = track,
+            None => self.tracks.push(track),
+        }
+    }
+
+    fn add_metric(&mut self, metric: Metric) -> Result<(), LoadError> {
+        let known = self.series.iter().position(|known| known.series.name == metric.name);
+        self.series_indexes.insert(metric.id, known.unwrap_or(self.series.len()));
+        match known {
+            Some(index) if self.series[index].series.unit != metric.unit => {
+                return Err(LoadError::MixedUnits(metric.name));
+            }
+            Some(_) => {}
+            None => {
+                let series = Series::new(metric.name, metric.unit);
+                self.series.push(SeriesBuilder { series, sums: FxHashMap::default(), magnitude: 0 });
+            }
+        }
+        Ok(())
+    }
+
+    fn add_attributes(&mut self, values: BTreeMap<String, String>) -> u32 {
+        self.attributes.push(values.into_iter().map(|(key, value)| (key, self.labels.add_value(&value))).collect());
+        self.attributes.len() as u32 - 1
+    }
+
+    fn add_events(&mut self, events: &[Event]) -> Result<(), LoadError> {
+        // These look-ups miss the cache. In a loop of their own the processor overlaps them.
+        let codes: Vec<_> = events.iter().map(|event| self.forest.path(event.code, forest::UNKNOWN)).collect();
+        let cpu = self.series.iter().position(|known| known.series.name == metric::CPU);
+        for (event, code) in events.iter().zip(codes) {
+            let Some(code) = code else { return Err(LoadError::Dangling("an event has a call stack")) };
+            let Some(&series) = self.series_indexes.get(&event.metric) else {
+                return Err(LoadError::Dangling("an event has a metric"));
+            };
+            let (time, duration) =
+                (event.time.clamp(0, i64::MAX / 2), event.duration.unwrap_or(0).clamp(0, i64::MAX / 2));
+            let row =
+                Row { time, duration, value: event.value, samples: event.samples, context: self.context(event)?, code };
+            self.series[series].add(row, self.detail)?;
+            if time > 0 {
+                self.span = Window { from: self.span.from.min(time), to: self.span.to.max(time + duration.max(1)) };
+            }
+            if Some(series) == cpu {
+                let track = self.contexts[row.context as usize].track;
+                self.warmup.add(time, event.value, self.tracks[track as usize].role == Role::Compiler);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn context(&mut self, event: &Event) -> Result<u32, LoadError> {
+        let key = (event.track, [event.attributes, event.operator, event.data, event.kernel]);
+        if let Some(&index) = self.context_indexes.get(&key) {
+            return Ok(index);
+        }
+        let path = |id, absent| self.forest.path(id, absent).ok_or(LoadError::Dangling("an event has a path"));
+        let attributes = event.attributes.map_or(Some(&0), |id| self.attribute_indexes.get(&id));
+        self.contexts.push(Context {
+            track: *self.track_indexes.get(&event.track).ok_or(LoadError::Dangling("an event has a track"))?,
+            attributes: [*attributes.ok_or(LoadError::Dangling("an event has attributes"))?, self.run_labels],
+            operator: path(event.operator, forest::NO_OPERATOR)?,
+            data: path(event.data, forest::UNKNOWN)?,
+            kernel: path(event.kernel, forest::UNKNOWN)?,
+        });
+        Ok(*self.context_indexes.entry(key).or_insert(self.contexts.len() as u32 - 1))
+    }
+}
+
+impl SeriesBuilder {
+    #[inline]
+    fn add(&mut self, row: Row, detail: Detail) -> Result<(), LoadError> {
+        self.magnitude = self.magnitude.saturating_add(row.value.unsigned_abs().max(row.samples.unsigned_abs()));
+        if self.magnitude > i64::MAX as u64 {
+            return Err(LoadError::Overflow(self.series.name.clone()));
+        }
+        match detail {
+            Detail::Events => self.series.push(row),
+            Detail::Sums(window) => self.add_to_sums(row, window),
+        }
+        Ok(())
+    }
+
+    fn add_to_sums(&mut self, row: Row, window: Window) {
+        let portion = |amount| window.portion(row.time, row.duration, amount);
+        let inside = (portion(row.value), portion(row.samples));
+        let outside = (row.value - inside.0, row.samples - inside.1);
+        let time_outside = if window.from > i64::MIN { i64::MIN } else { window.to };
+        for (time, (value, samples)) in [(window.from, inside), (time_outside, outside)] {
+            if (value, samples) != (0, 0) {
+                let sum = self.sums.entry((time, row.context, row.code)).or_default();
+                *sum = (sum.0 + value, sum.1 + samples);
+            }
+        }
+    }
+
+    fn finish(mut self) -> Series {
+        for ((time, context, code), (value, samples)) in self.sums {
+            self.series.push(Row { time, duration: 0, value, samples, context, code });
+        }
+        self.series
+    }
+}
+
+/// Warnings first.
+fn merge_diagnostics(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    diagnostics.sort_by(|a, b| (b.severity, &a.code, &a.message).cmp(&(a.severity, &b.code, &b.message)));
+    diagnostics.dedup_by(|next, kept| {
+        let same = (&next.code, &next.message) == (&kept.code, &kept.message);
+        if same {
+            kept.count = kept.count.saturating_add(next.count);
+        }
+        same
+    });
+    diagnostics
+}

@@ -1,0 +1,86 @@
+//! How far a profile can be trusted.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use ascribe_model::{Status, Total, metric};
+use serde::Serialize;
+
+use crate::Profile;
+use crate::amount::{count, percent, share};
+use crate::events::Series;
+use crate::forest::Root;
+
+/// It describes the whole profile, whatever the query. Shown, it is the line that a report opens with.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Quality {
+    pub status: Status,
+    pub samples: i64,
+    pub lost: i64,
+    /// The share of samples whose stack reaches its root.
+    pub complete: Option<f64>,
+    /// The share of the processes' CPU time that samples stand for.
+    pub covered: Option<f64>,
+    /// The share of it that was spent in a kernel that could not be sampled.
+    pub unsampled_kernel: Option<f64>,
+    pub engine: String,
+}
+
+impl Quality {
+    pub(crate) fn new(status: Status) -> Self {
+        Self {
+            status,
+            samples: 0,
+            lost: 0,
+            complete: None,
+            covered: None,
+            unsampled_kernel: None,
+            engine: String::new(),
+        }
+    }
+
+    pub(crate) fn measured(&self, profile: &Profile) -> Self {
+        let first = || profile.series_named(profile.metrics().first()?);
+        let series = profile.sampled().or_else(first);
+        let (mut samples, mut values) = ([0; 4], [0; 4]);
+        for row in series.into_iter().flat_map(Series::rows) {
+            let root = profile.forest.root(row.code) as usize;
+            samples[root] += row.samples;
+            values[root] += row.value;
+        }
+        let (all, lost): (i64, i64) = (samples.iter().sum(), samples[Root::Lost as usize]);
+        let (cpu, kernel): (i64, i64) = (values.iter().sum(), values[Root::UnsampledKernel as usize]);
+        let is_cpu = series.is_some_and(|series| series.name == metric::CPU);
+        let process_cpu = profile.totals.get(Total::PROCESS_CPU).copied().filter(|&total| is_cpu && total > 0);
+        let engines: BTreeSet<_> = profile.runs.iter().map(|run| run.engine.as_str()).collect();
+        Self {
+            status: self.status,
+            samples: all,
+            lost,
+            complete: (all > 0).then(|| share(all - lost - samples[Root::Truncated as usize], all)),
+            covered: process_cpu.map(|total| share(cpu - kernel, total)),
+            unsampled_kernel: (is_cpu && kernel > 0).then(|| share(kernel, process_cpu.unwrap_or(cpu))),
+            engine: engines.into_iter().filter(|engine| !engine.is_empty()).collect::<Vec<_>>().join(" and "),
+        }
+    }
+}
+
+impl fmt::Display for Quality {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let status = match self.status {
+            Status::Complete => None,
+            Status::Recording => Some("still recording".into()),
+            Status::Incomplete => Some("incomplete: the recorder did not finish".into()),
+        };
+        let parts = [
+            Some(format!("{} sample{}", count(self.samples), if self.samples == 1 { "" } else { "s" })),
+            self.complete.map(|share| format!("{} complete stacks", percent(share))),
+            self.covered.map(|share| format!("{} of CPU time covered", percent(share))),
+            self.unsampled_kernel.map(|share| format!("{} unsampled in [kernel]", percent(share))),
+            Some(format!("{} lost", count(self.lost))),
+            Some(self.engine.clone()).filter(|engine| !engine.is_empty()),
+            status,
+        ];
+        out.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}

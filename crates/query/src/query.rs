@@ -1,0 +1,122 @@
+//! The one query type of the terminal, the URL and the export.
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::time::Moment;
+use crate::{Axis, QueryError, Window};
+
+/// A query as its user wrote it. The fields are the options of the same names.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QueryText {
+    pub metric: Option<String>,
+    pub by: Vec<String>,
+    pub focus: Option<String>,
+    pub ignore: Option<String>,
+    pub thread: Option<String>,
+    #[serde(rename = "where")]
+    pub conditions: Vec<String>,
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub idle: bool,
+}
+
+impl QueryText {
+    /// The options that ask this query on the command line, unquoted.
+    pub fn options(&self) -> Vec<String> {
+        let by = Some(self.by.join(",")).filter(|by| !by.is_empty());
+        let single = [
+            ("--metric", &self.metric),
+            ("--by", &by),
+            ("--focus", &self.focus),
+            ("--ignore", &self.ignore),
+            ("--thread", &self.thread),
+            ("--from", &self.from),
+            ("--to", &self.to),
+        ];
+        let given = single.into_iter().filter_map(|(option, value)| Some((option, value.as_ref()?)));
+        let pairs = given.chain(self.conditions.iter().map(|condition| ("--where", condition)));
+        let words = pairs.flat_map(|(option, value)| [option.to_owned(), value.clone()]);
+        words.chain(self.idle.then(|| "--idle".into())).collect()
+    }
+}
+
+/// An event passes if some name on its `axis` matches, or with `keep` off, if none does.
+#[derive(Clone, Debug)]
+pub(crate) struct Condition {
+    pub axis: Axis,
+    pub pattern: Regex,
+    pub keep: bool,
+}
+
+/// A query that has been checked as far as it can be without a profile.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub text: QueryText,
+    /// Never empty.
+    pub by: Vec<Axis>,
+    pub(crate) conditions: Vec<Condition>,
+    from: Option<Moment>,
+    to: Option<Moment>,
+}
+
+/// Compiles the regular expression that was given for `option`.
+pub fn pattern(option: &str, text: &str) -> Result<Regex, QueryError> {
+    Regex::new(text).map_err(|cause| QueryError::Pattern { option: option.into(), cause })
+}
+
+impl Default for Query {
+    fn default() -> Self {
+        Self { text: QueryText::default(), by: vec![Axis::Code], conditions: Vec::new(), from: None, to: None }
+    }
+}
+
+impl Query {
+    pub fn parse(text: QueryText) -> Result<Self, QueryError> {
+        let mut by = Vec::new();
+        for name in &text.by {
+            let axis = name.trim().parse()?;
+            if by.contains(&axis) {
+                return Err(QueryError::RepeatedAxis(name.clone()));
+            }
+            by.push(axis);
+        }
+        if by.is_empty() {
+            by.push(Axis::Code);
+        }
+        let shorthands = [
+            ("--focus", &text.focus, Axis::Code, true),
+            ("--ignore", &text.ignore, Axis::Code, false),
+            ("--thread", &text.thread, Axis::Thread, true),
+        ];
+        let mut conditions = Vec::new();
+        for (option, value, axis, keep) in shorthands {
+            if let Some(value) = value {
+                conditions.push(Condition { axis, pattern: pattern(option, value)?, keep });
+            }
+        }
+        for condition in &text.conditions {
+            let (axis, value) = condition.split_once('=').ok_or_else(|| QueryError::Condition(condition.clone()))?;
+            conditions.push(Condition { axis: axis.parse()?, pattern: pattern("--where", value)?, keep: true });
+        }
+        let moment = |value: &Option<String>| value.as_deref().map(str::parse).transpose();
+        Ok(Self { by, conditions, from: moment(&text.from)?, to: moment(&text.to)?, text })
+    }
+
+    /// The same filters on another metric.
+    pub fn with_metric(&self, metric: &str) -> Self {
+        Self { text: QueryText { metric: Some(metric.into()), ..self.text.clone() }, ..self.clone() }
+    }
+
+    /// `origin` is the time that offsets count from.
+    pub fn window(&self, origin: i64) -> Result<Window, QueryError> {
+        let edge = |moment: Option<Moment>, open| moment.map_or(open, |moment| moment.resolve(origin));
+        let window = Window { from: edge(self.from, Window::ALL.from), to: edge(self.to, Window::ALL.to) };
+        if window.from < window.to { Ok(window) } else { Err(QueryError::EmptyRange) }
+    }
+
+    pub(crate) fn folds_idle(&self) -> bool {
+        !self.text.idle && self.conditions.iter().all(|condition| condition.axis != Axis::State)
+    }
+}

@@ -1,0 +1,245 @@
+//! A selection grouped by a list of axes.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use crate::forest::{self, Forest};
+use crate::{Axis, Key, LabelId, Labels, Selection};
+
+pub(crate) const ROOT: u32 = 0;
+/// The most frames in a cycle of calls that [`Recursion::Fold`] recognises.
+const LONGEST_CYCLE: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recursion {
+    Keep,
+    /// Shows a cycle that repeats at once, such as `a;a` or `a;b;a;b`, one time. No frame's self or total changes.
+    Fold,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TreeNode {
+    pub parent: u32,
+    pub label: LabelId,
+    /// These two are [`ROOT`] where there is none.
+    first_child: u32,
+    next_sibling: u32,
+    pub own: i64,
+    pub total: i64,
+}
+
+/// Siblings may have the same label. An [`crate::Outline`] merges them, and only where it is going to show them,
+/// so building a tree needs no hashing.
+pub struct Tree {
+    pub(crate) nodes: Vec<TreeNode>,
+}
+
+/// What is ascribed to one name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    /// Of the paths that end in it.
+    pub own: i64,
+    /// Of the paths that hold it, however often.
+    pub total: i64,
+}
+
+impl Selection<'_> {
+    pub fn tree(&self, by: &[Axis], recursion: Recursion) -> Tree {
+        let forest = &self.profile.forest;
+        let mut builder = Builder::new(forest, by, recursion);
+        let (groups, group_of) = self.groups(by);
+        let has_stack = by.iter().any(Axis::is_call_stack);
+        let mut sums = vec![0; forest.count()];
+        if !has_stack {
+            let values = group_of.iter().zip(self.by_context()).filter(|&(_, value)| value != 0);
+            values.for_each(|(&group, value)| builder.add(&groups[group], forest::TOP, value));
+        } else if let [only] = &groups[..] {
+            self.for_each(|row, value| sums[row.code as usize] += value);
+            (0..).zip(sums).filter(|&(_, value)| value != 0).for_each(|(code, value)| builder.add(only, code, value));
+        } else {
+            let mut members = vec![Vec::new(); groups.len()];
+            self.for_each(|row, value| members[group_of[row.context as usize]].push((row.code, value)));
+            for (keys, members) in groups.iter().zip(members) {
+                members.iter().for_each(|&(code, value)| sums[code as usize] += value);
+                for (code, _) in members {
+                    match std::mem::take(&mut sums[code as usize]) {
+                        0 => {}
+                        value => builder.add(keys, code, value),
+                    }
+                }
+            }
+        }
+        builder.finish()
+    }
+
+    /// The distinct values that contexts have on these axes, and which of them each context has.
+    fn groups(&self, by: &[Axis]) -> (Vec<Vec<Key>>, Vec<usize>) {
+        let (mut groups, mut indexes) = (Vec::new(), FxHashMap::default());
+        let group_of = self.profile.contexts.iter().map(|context| {
+            let keys: Vec<_> = by.iter().map(|axis| self.profile.key(context, axis)).collect();
+            *indexes.entry(keys).or_insert_with_key(|keys| {
+                groups.push(keys.clone());
+                groups.len() - 1
+            })
+        });
+        let group_of = group_of.collect();
+        (groups, group_of)
+    }
+}
+
+struct Builder<'a> {
+    forest: &'a Forest,
+    by: &'a [Axis],
+    recursion: Recursion,
+    nodes: Vec<TreeNode>,
+    /// For each axis and forest node: the tree node that its path was last copied under, and where that copy ends.
+    copies: Vec<Vec<[u32; 2]>>,
+    uncopied: Vec<u32>,
+}
+
+impl<'a> Builder<'a> {
+    fn new(forest: &'a Forest, by: &'a [Axis], recursion: Recursion) -> Self {
+        let copies = vec![Vec::new(); by.len()];
+        Self { forest, by, recursion, nodes: vec![TreeNode::default()], copies, uncopied: Vec::new() }
+    }
+
+    fn add(&mut self, keys: &[Key], code: u32, value: i64) {
+        let mut end = ROOT;
+        for (level, key) in keys.iter().enumerate() {
+            end = match *key {
+                _ if self.by[level].is_call_stack() => self.copy_path(level, end, code),
+                Key::Path(path) => self.copy_path(level, end, path),
+                Key::Label(label) => self.child(end, label),
+            };
+        }
+        self.nodes[end as usize].own += value;
+    }
+
+    fn copy_path(&mut self, level: usize, base: u32, mut path: u32) -> u32 {
+        if self.copies[level].is_empty() {
+            self.copies[level] = vec![[ROOT; 2]; self.forest.count()];
+        }
+        let mut end = base;
+        while path != forest::TOP {
+            let [copied_under, copy] = self.copies[level][path as usize];
+            if copied_under == base && copy != ROOT {
+                end = copy;
+                break;
+            }
+            self.uncopied.push(path);
+            path = self.forest.parent(path);
+        }
+        while let Some(node) = self.uncopied.pop() {
+            let label = self.forest.label(node, &self.by[level]);
+            end = self.earlier_turn(end, label).unwrap_or_else(|| self.push(end, label));
+            self.copies[level][node as usize] = [base, end];
+        }
+        end
+    }
+
+    /// If `label` under `parent` would complete the second turn of a cycle, the end of the first turn.
+    fn earlier_turn(&self, parent: u32, label: LabelId) -> Option<u32> {
+        if self.recursion == Recursion::Keep {
+            return None;
+        }
+        let (mut labels, mut path) = ([label; 2 * LONGEST_CYCLE], [parent; 2 * LONGEST_CYCLE]);
+        let (mut length, mut node) = (1, parent);
+        while node != ROOT && length < labels.len() {
+            (labels[length], path[length]) = (self.nodes[node as usize].label, node);
+            (length, node) = (length + 1, self.nodes[node as usize].parent);
+        }
+        let repeats = |&cycle: &usize| labels[cycle] == label && labels[..cycle] == labels[cycle..2 * cycle];
+        (1..=length / 2).find(repeats).map(|cycle| path[cycle])
+    }
+
+    /// Reuses the newest child if it has this label, which it does for all but a group's first stack.
+    fn child(&mut self, parent: u32, label: LabelId) -> u32 {
+        match self.nodes[parent as usize].first_child {
+            newest if newest != ROOT && self.nodes[newest as usize].label == label => newest,
+            _ => self.push(parent, label),
+        }
+    }
+
+    fn push(&mut self, parent: u32, label: LabelId) -> u32 {
+        let node = self.nodes.len() as u32;
+        let next_sibling = std::mem::replace(&mut self.nodes[parent as usize].first_child, node);
+        self.nodes.push(TreeNode { parent, label, next_sibling, ..TreeNode::default() });
+        node
+    }
+
+    fn finish(mut self) -> Tree {
+        for index in (0..self.nodes.len()).rev() {
+            let node = &mut self.nodes[index];
+            node.total += node.own;
+            let TreeNode { parent, total, .. } = *node;
+            if index != ROOT as usize {
+                self.nodes[parent as usize].total += total;
+            }
+        }
+        Tree { nodes: self.nodes }
+    }
+}
+
+impl Tree {
+    pub fn total(&self) -> i64 {
+        self.nodes[ROOT as usize].total
+    }
+
+    /// The cost of every label that has one: the largest self first, then the largest total.
+    pub fn costs(&self, labels: &Labels) -> Vec<(LabelId, Cost)> {
+        let costs = (0..).map(LabelId).zip(self.costs_by(labels.count(), |label| Some(label.index())));
+        let mut costs: Vec<_> = costs.filter(|(_, cost)| cost.total != 0).collect();
+        costs.sort_unstable_by(|(a, a_cost), (b, b_cost)| {
+            let size = |cost: &Cost| Reverse((cost.own, cost.total));
+            size(a_cost).cmp(&size(b_cost)).then_with(|| labels.order(*a, *b))
+        });
+        costs
+    }
+
+    /// The cost of each of `slots` slots, which labels may share.
+    pub fn costs_by(&self, slots: usize, slot_of: impl Fn(LabelId) -> Option<usize>) -> Vec<Cost> {
+        let (mut costs, mut on_path) = (vec![Cost::default(); slots], vec![0u32; slots]);
+        let mut current = self.nodes[ROOT as usize].first_child;
+        while current != ROOT {
+            let mut node = &self.nodes[current as usize];
+            if let Some(slot) = slot_of(node.label) {
+                costs[slot].own += node.own;
+                costs[slot].total += if on_path[slot] == 0 { node.total } else { 0 };
+                on_path[slot] += 1;
+            }
+            current = node.first_child;
+            while current == ROOT {
+                slot_of(node.label).into_iter().for_each(|slot| on_path[slot] -= 1);
+                current = node.next_sibling;
+                if node.parent == ROOT {
+                    break;
+                }
+                node = &self.nodes[node.parent as usize];
+            }
+        }
+        costs
+    }
+
+    /// The cost of the paths that hold a label which passes `test`.
+    pub fn matched(&self, test: impl FnMut(LabelId) -> bool) -> i64 {
+        self.outermost(test).map(|node| self.nodes[node as usize].total).sum()
+    }
+
+    /// The nodes whose label passes `test`, and none of whose ancestors' does.
+    pub(crate) fn outermost(&self, mut test: impl FnMut(LabelId) -> bool) -> impl Iterator<Item = u32> {
+        let mut inside = vec![false; self.nodes.len()];
+        (1..self.nodes.len() as u32).filter(move |&index| {
+            let node = &self.nodes[index as usize];
+            let below_match = inside[node.parent as usize];
+            inside[index as usize] = below_match || test(node.label);
+            inside[index as usize] && !below_match
+        })
+    }
+
+    pub(crate) fn children(&self, node: u32) -> impl Iterator<Item = u32> {
+        let present = |node| Some(node).filter(|&node| node != ROOT);
+        let first = present(self.nodes[node as usize].first_child);
+        std::iter::successors(first, move |&child| present(self.nodes[child as usize].next_sibling))
+    }
+}

@@ -1,0 +1,196 @@
+//! Everything that a report says. Serialised, it is the output of `--json`: see docs/report.md before changing it.
+
+use std::collections::BTreeMap;
+
+use ascribe_model::{RunInfo, Severity, SymbolKind, Unit, metric};
+use ascribe_query::findings::{self, Finding};
+use ascribe_query::{
+    Axis, Cost, Direction, LabelId, Labels, Limits, MetricTotal, Outline, Profile, Quality, Query, QueryError,
+    QueryText, Recursion, Selection, Tree, pattern,
+};
+use serde::Serialize;
+
+/// Raised when a field is removed or changes its meaning.
+const SCHEMA: u32 = 1;
+
+const BREAKDOWNS: [(&str, Axis); 4] = [
+    (metric::WALL, Axis::State),
+    (metric::ALLOC, Axis::Class),
+    (metric::LIVE, Axis::Class),
+    (metric::LOCK, Axis::Class),
+];
+
+pub struct Options {
+    /// The most rows in a table.
+    pub top: usize,
+    /// The smallest share of its total that a tree shows; without one, trees are pruned to about a screen.
+    pub min_share: Option<f64>,
+    pub callers: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Report<'p> {
+    schema: u32,
+    pub(crate) runs: &'p [RunInfo],
+    pub(crate) elapsed: Option<i64>,
+    pub(crate) quality: &'p Quality,
+    pub(crate) diagnostics: Vec<Diagnostic<'p>>,
+    totals: &'p BTreeMap<String, i64>,
+    pub(crate) query: &'p QueryText,
+    pub(crate) metric: &'p str,
+    pub(crate) unit: Unit,
+    pub(crate) total: i64,
+    pub(crate) idle: i64,
+    pub(crate) unfiltered: i64,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) methods: Vec<Row<'p>>,
+    pub(crate) lines: Vec<Row<'p>>,
+    pub(crate) tree: Vec<Row<'p>>,
+    pub(crate) callers: Option<Vec<Row<'p>>>,
+    pub(crate) metrics: Vec<MetricTotal>,
+    pub(crate) breakdowns: Vec<Breakdown<'p>>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Diagnostic<'p> {
+    pub severity: Severity,
+    code: &'p str,
+    pub message: &'p str,
+    pub count: i64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Row<'p> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depth: Option<u32>,
+    pub name: &'p str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<SymbolKind>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub module: &'p str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub file: &'p str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    #[serde(rename = "self")]
+    pub own: i64,
+    pub total: i64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Breakdown<'p> {
+    pub metric: &'static str,
+    pub unit: Unit,
+    pub axis: String,
+    pub total: i64,
+    pub rows: Vec<Row<'p>>,
+}
+
+impl<'p> Row<'p> {
+    fn new(labels: &'p Labels, label: LabelId, Cost { own, total }: Cost) -> Self {
+        let label = labels.get(label);
+        let line = Some(label.line).filter(|&line| line != 0);
+        Self {
+            depth: None,
+            name: label.name,
+            kind: label.kind,
+            module: label.module,
+            file: label.file,
+            line,
+            own,
+            total,
+        }
+    }
+}
+
+impl<'p> Report<'p> {
+    pub fn new(profile: &'p Profile, query: &'p Query, options: &Options) -> Result<Self, QueryError> {
+        let (labels, selection) = (&profile.labels, profile.select(query)?);
+        let code = selection.tree(&[Axis::Code], Recursion::Keep);
+        let mut report = Self::with_methods(&selection, query, &code, options.top);
+        if let Some(text) = &options.callers {
+            let callers = code.outline_around(Direction::Up, labels.matcher(&pattern("--callers", text)?));
+            report.callers = Some(outline_rows(callers, labels, options));
+        }
+        let tree = if query.by == [Axis::Code] { code } else { selection.tree(&query.by, Recursion::Keep) };
+        report.tree = outline_rows(tree.outline(Direction::Down), labels, options);
+        drop(tree);
+        let lines = selection.tree(&[Axis::Line], Recursion::Keep);
+        let is_hot_line = |row: &Row| row.line.is_some() && row.own != 0;
+        report.lines = cost_rows(&lines, labels).filter(is_hot_line).take(options.top).collect();
+        report.findings = findings::find(profile, selection.window);
+        report.metrics = profile.metric_totals(query)?;
+        report.breakdowns =
+            BREAKDOWNS.iter().filter_map(|entry| breakdown(profile, query, entry, options.top)).collect();
+        Ok(report)
+    }
+
+    /// Only the quality, the diagnostics and the `top` hottest methods.
+    pub fn brief(profile: &'p Profile, query: &'p Query, top: usize) -> Result<Self, QueryError> {
+        let selection = profile.select(query)?;
+        Ok(Self::with_methods(&selection, query, &selection.tree(&[Axis::Code], Recursion::Keep), top))
+    }
+
+    fn with_methods(selection: &Selection<'p>, query: &'p Query, code: &Tree, top: usize) -> Self {
+        let (profile, sums) = (selection.profile, selection.sums());
+        let diagnostics = profile.diagnostics.iter().map(|diagnostic| Diagnostic {
+            severity: diagnostic.severity,
+            code: &diagnostic.code,
+            message: &diagnostic.message,
+            count: diagnostic.count,
+        });
+        Self {
+            schema: SCHEMA,
+            runs: &profile.runs,
+            elapsed: profile.span.map(|span| span.intersect(selection.window).length()),
+            quality: &profile.quality,
+            diagnostics: diagnostics.collect(),
+            totals: &profile.totals,
+            query: &query.text,
+            metric: selection.metric,
+            unit: selection.unit,
+            total: sums.kept,
+            idle: sums.idle,
+            unfiltered: sums.whole,
+            findings: Vec::new(),
+            methods: cost_rows(code, &profile.labels).take(top).collect(),
+            lines: Vec::new(),
+            tree: Vec::new(),
+            callers: None,
+            metrics: Vec::new(),
+            breakdowns: Vec::new(),
+        }
+    }
+}
+
+fn cost_rows<'p>(tree: &Tree, labels: &'p Labels) -> impl Iterator<Item = Row<'p>> + use<'p> {
+    tree.costs(labels).into_iter().map(|(label, cost)| Row::new(labels, label, cost))
+}
+
+fn outline_rows<'p>(outline: Outline, labels: &'p Labels, options: &Options) -> Vec<Row<'p>> {
+    let total = outline.total();
+    let rows = outline.rows(labels, Limits { min_share: options.min_share.unwrap_or(0.005), ..Limits::NONE });
+    let rows = rows.into_iter().skip(1).map(|row| Row {
+        depth: Some(row.depth - 1),
+        ..Row::new(labels, row.label, Cost { own: row.own, total: row.total })
+    });
+    if options.min_share.is_some() { rows.collect() } else { crate::call_tree::prune(rows.collect(), total) }
+}
+
+fn breakdown<'p>(
+    profile: &'p Profile,
+    query: &Query,
+    (metric, axis): &(&'static str, Axis),
+    top: usize,
+) -> Option<Breakdown<'p>> {
+    let selection = profile.select(&query.with_metric(metric)).ok()?;
+    let sums = selection.breakdown(axis);
+    let row = |&(label, total): &_| Row::new(&profile.labels, label, Cost { own: total, total });
+    (!sums.is_empty()).then(|| Breakdown {
+        metric,
+        unit: selection.unit,
+        axis: axis.to_string(),
+        total: sums.iter().map(|sum| sum.1).sum(),
+        rows: sums.iter().take(top).map(row).collect(),
+    })
+}

@@ -1,0 +1,94 @@
+//! `ascribe export`
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use ascribe_formats::{collapsed, svg};
+use ascribe_model::{Severity, Status};
+use ascribe_query::amount::human;
+use ascribe_query::text::printable;
+use ascribe_query::{Profile, Recursion};
+
+use crate::cli::Mistake;
+use crate::input::{Input, ProfileArgs, QueryArgs};
+
+const EXAMPLES: &str = "\
+Examples:
+  ascribe export --format html -o profile.html        The viewer in one file, to send to a colleague
+  ascribe export --format svg -o flame.svg            A flame graph
+  ascribe export --format collapsed --by thread,code  Stacks under their threads, for other tools";
+
+/// Write a profile in another format
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    profiles: ProfileArgs,
+    #[arg(long)]
+    format: Format,
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    query: QueryArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// `root;..;leaf VALUE` on each line
+    Collapsed,
+    /// A flame graph
+    Svg,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (query, input) = (args.query.parse()?, args.profiles.find()?);
+    if let Some(output) = &args.output {
+        refuse_to_overwrite(&input, output)?;
+    }
+    let profile = input.load_for(&query)?;
+    let (selection, title) = (profile.select(&query)?, input.title(&profile));
+    warn(&profile);
+    let tree = || selection.tree(&query.by, Recursion::Keep);
+    let write = |out: Box<dyn Write>| {
+        let out = &mut BufWriter::new(out);
+        match args.format {
+            Format::Collapsed => collapsed::write(&tree(), &profile.labels, out)?,
+            Format::Svg => {
+                let (tree, unit) = (tree(), selection.unit);
+                let subtitle = &format!("{}: {}; {}", selection.metric, human(tree.total(), unit), profile.quality);
+                svg::write(&tree, &profile.labels, unit, &svg::Heading { title: &title, subtitle }, out)?;
+            }
+        }
+        out.flush()
+    };
+    match &args.output {
+        Some(path) => File::create(path)
+            .and_then(|file| write(Box::new(file)))
+            .with_context(|| format!("cannot write {} (name a writable file with -o)", path.display()))?,
+        None => write(Box::new(io::stdout().lock()))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn refuse_to_overwrite(input: &Input, output: &Path) -> Result<(), Mistake> {
+    let Ok(output) = output.canonicalize() else { return Ok(()) };
+    let is_store_file = matches!(output.extension().and_then(|end| end.to_str()), Some("parquet" | "arrows" | "json"));
+    let mut inputs = input.paths.iter().filter_map(|path| path.canonicalize().ok());
+    match inputs.any(|input| input == output || (is_store_file && output.starts_with(input))) {
+        true => Err(Mistake(format!("{} is part of the profile: name another file with -o", output.display()))),
+        false => Ok(()),
+    }
+}
+
+/// Most formats have no place for these.
+fn warn(profile: &Profile) {
+    let status = (profile.quality.status != Status::Complete).then(|| profile.quality.to_string());
+    let warnings = profile.diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Warning);
+    for message in status.iter().chain(warnings.map(|warning| &warning.message)) {
+        let _ = writeln!(io::stderr(), "ascribe: warning: {}", printable(message));
+    }
+}

@@ -1,0 +1,5 @@
+//! One module for each verb.
+
+pub mod completions;
+pub mod export;
+pub mod report;

@@ -1,0 +1,155 @@
+//! What the reading verbs share: PROFILE and QUERY.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
+
+use anyhow::Context;
+use ascribe_model::{Batch, RunInfo, Status};
+use ascribe_query::text::command_line;
+use ascribe_query::{Detail, Loader, Profile, Query, QueryError, QueryText};
+use ascribe_store::Recording;
+
+#[derive(clap::Args)]
+pub struct ProfileArgs {
+    /// A recorded directory, a folder of them, or a file of collapsed stacks [default: the newest one here]
+    #[arg(value_name = "PROFILE", value_hint = clap::ValueHint::AnyPath)]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Query")]
+pub struct QueryArgs {
+    /// What to add up: cpu, wall, alloc, live, lock, pause, samples, .. [default: the first source recorded]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// Group by these axes, each nested under the one before: code, line, thread, tid, role, process, rank, host,
+    /// operator, data, kernel, state, class, stack, label:KEY [default: code]
+    #[arg(long, value_name = "AXIS,..", value_delimiter = ',')]
+    by: Vec<String>,
+    /// Keep only stacks with a matching frame
+    #[arg(long, value_name = "REGEX")]
+    focus: Option<String>,
+    /// Drop stacks with a matching frame
+    #[arg(long, value_name = "REGEX")]
+    ignore: Option<String>,
+    /// Keep only threads with a matching name
+    #[arg(long, value_name = "REGEX")]
+    thread: Option<String>,
+    /// Keep only events that match on an axis; may be repeated
+    #[arg(long = "where", value_name = "AXIS=REGEX")]
+    conditions: Vec<String>,
+    /// Start at an offset (1.5s, 2m30s) or a UTC time (2025-03-01T12:00:00Z)
+    #[arg(long, value_name = "T")]
+    from: Option<String>,
+    /// End at an offset or a UTC time
+    #[arg(long, value_name = "T")]
+    to: Option<String>,
+    /// Include the wall time of threads that wait for work
+    #[arg(long)]
+    idle: bool,
+}
+
+impl QueryArgs {
+    pub fn parse(self) -> Result<Query, QueryError> {
+        let Self { metric, by, focus, ignore, thread, conditions, from, to, idle } = self;
+        Query::parse(QueryText { metric, by, focus, ignore, thread, conditions, from, to, idle })
+    }
+}
+
+impl ProfileArgs {
+    pub fn find(self) -> anyhow::Result<Input> {
+        Input::find(if self.paths.is_empty() { vec![ascribe_store::newest(Path::new("."))?] } else { self.paths })
+    }
+}
+
+/// The profiles that were named, found and not yet read.
+pub struct Input {
+    pub paths: Vec<PathBuf>,
+    parts: Vec<Part>,
+    origin: i64,
+}
+
+enum Part {
+    Recorded(PathBuf),
+    Imported(PathBuf),
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every message is a batch")]
+enum Message {
+    Begin(Box<RunInfo>, Status),
+    Rows(Batch),
+}
+
+impl Input {
+    pub fn find(paths: Vec<PathBuf>) -> anyhow::Result<Self> {
+        let (mut parts, mut starts) = (Vec::new(), Vec::new());
+        for path in &paths {
+            let hint = || format!("no profile at {} (give a directory that `ascribe record` wrote)", path.display());
+            if !path.metadata().with_context(hint)?.is_dir() {
+                parts.push(Part::Imported(path.clone()));
+                continue;
+            }
+            for dir in ascribe_store::find(path)? {
+                starts.extend(ascribe_store::run_info(&dir)?.map(|info| info.started));
+                parts.push(Part::Recorded(dir));
+            }
+        }
+        Ok(Self { paths, parts, origin: starts.into_iter().min().unwrap_or(0) })
+    }
+
+    /// Keeps only as much as `query` needs.
+    pub fn load_for(&self, query: &Query) -> anyhow::Result<Profile> {
+        self.load(Detail::Sums(query.window(self.origin)?))
+    }
+
+    pub fn load(&self, detail: Detail) -> anyhow::Result<Profile> {
+        let context = || format!("cannot read {}", self.names().join(", "));
+        let mut loader = Loader::new(self.origin, detail);
+        // Decoding files and numbering their rows take about equally long, so each gets a thread.
+        thread::scope(|scope| {
+            let (sender, messages) = mpsc::sync_channel(8);
+            let reader = scope.spawn(move || self.parts.iter().try_for_each(|part| part.send(&sender)));
+            for message in messages {
+                match message {
+                    Message::Begin(info, status) => loader.begin(*info, status),
+                    Message::Rows(batch) => loader.add(batch).with_context(context)?,
+                }
+            }
+            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })?;
+        loader.finish().with_context(context)
+    }
+
+    /// The recorded command, or else the files' names.
+    pub fn title(&self, profile: &Profile) -> String {
+        let command = profile.runs.first().map(|run| &run.command).filter(|command| !command.is_empty());
+        command.map_or_else(|| self.names().join(", "), |command| command_line(command))
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.paths.iter().map(|path| path.display().to_string()).collect()
+    }
+}
+
+impl Part {
+    fn send(&self, sender: &SyncSender<Message>) -> anyhow::Result<()> {
+        match self {
+            Self::Recorded(dir) => Recording::open(dir)?
+                .map_or(Ok(()), |recording| send_all(sender, recording.info.clone(), recording.status, recording)),
+            Self::Imported(file) => {
+                send_all(sender, RunInfo::default(), Status::Complete, ascribe_formats::import(file)?)
+            }
+        }
+    }
+}
+
+fn send_all<E: std::error::Error + Send + Sync + 'static>(
+    sender: &SyncSender<Message>,
+    info: RunInfo,
+    status: Status,
+    mut batches: impl Iterator<Item = Result<Batch, E>>,
+) -> anyhow::Result<()> {
+    sender.send(Message::Begin(Box::new(info), status))?;
+    batches.try_for_each(|batch| Ok(sender.send(Message::Rows(batch?))?))
+}
