@@ -1,1 +1,21 @@
-//! Unwinding and naming native frames.
+//! Unwinding and naming native frames, and the walk that other runtimes' unwinders plug into.
+//!
+//! Nothing here touches a live process: it reads through [`Memory`] and [`ModuleSource`], so captured samples replay.
+
+mod bytes;
+mod cfi;
+mod memory;
+mod module;
+mod space;
+mod stack;
+mod symbols;
+mod walk;
+pub mod x86_64;
+
+pub use bytes::Bytes;
+pub use memory::{Memory, Snapshot};
+pub use module::{Module, ModuleId, Origin};
+pub use space::{AddressSpace, ModuleSource, NativeUnwinder, Region};
+pub use stack::Stack;
+pub use symbols::{Location, PerfMap, SymbolTable, Symbolizer};
+pub use walk::{Cursor, Entered, Failure, RawFrame, Step, Unwinder, Walk};

@@ -1,0 +1,170 @@
+//! Opening and controlling one event.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use perf_event_open_sys::{bindings as sys, ioctls, perf_event_open};
+
+use super::{Counter, Ring};
+use crate::{Pid, checked, x86_64};
+
+/// Smaller fragments save little and cut a third of Spark's stacks.
+pub const FRAGMENT_BYTES: usize = 32 << 10;
+
+const SAMPLE_FIELDS: u32 = sys::PERF_SAMPLE_IDENTIFIER
+    | sys::PERF_SAMPLE_TID
+    | sys::PERF_SAMPLE_TIME
+    | sys::PERF_SAMPLE_PERIOD
+    | sys::PERF_SAMPLE_CALLCHAIN
+    | sys::PERF_SAMPLE_REGS_USER
+    | sys::PERF_SAMPLE_STACK_USER;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    /// One sample for this many counts.
+    Period(u64),
+    /// The kernel adjusts the period to give this many samples a second.
+    Frequency(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    OnExec,
+    OnEnable,
+}
+
+/// A sampling event that new threads and child processes inherit.
+#[derive(Clone, Copy, Debug)]
+pub struct EventSpec {
+    pub counter: Counter,
+    pub rate: Rate,
+    pub start: Start,
+    /// Sample in the kernel too, with its frames.
+    pub kernel: bool,
+    /// Also report mappings, names, forks and exits.
+    pub tracking: bool,
+}
+
+pub struct Event(OwnedFd);
+
+/// What all events that share a ring must agree on.
+fn attributes(counter: Counter) -> sys::perf_event_attr {
+    let mut attributes = sys::perf_event_attr { size: size_of::<sys::perf_event_attr>() as u32, ..Default::default() };
+    attributes.type_ = counter.kind;
+    [attributes.config, attributes.config1, attributes.config2] = counter.config;
+    if counter.kind == sys::PERF_TYPE_BREAKPOINT {
+        attributes.bp_type = sys::HW_BREAKPOINT_X;
+    }
+    attributes.clockid = libc::CLOCK_MONOTONIC;
+    attributes.set_use_clockid(1);
+    attributes.set_disabled(1);
+    attributes.set_exclude_kernel(1);
+    attributes.set_exclude_hv(1);
+    attributes
+}
+
+impl Event {
+    fn open_with(mut attributes: sys::perf_event_attr, tid: Pid, cpu: i32) -> io::Result<Self> {
+        // SAFETY: `attributes` is initialised and holds its own size; the new descriptor has no other owner.
+        unsafe {
+            let fd = checked(perf_event_open(&mut attributes, tid as i32, cpu, -1, sys::PERF_FLAG_FD_CLOEXEC.into()))?;
+            Ok(Self(OwnedFd::from_raw_fd(fd)))
+        }
+    }
+
+    /// Samples `tid` and its future descendants while they run on the ring's CPU.
+    pub fn open(spec: &EventSpec, tid: Pid, ring: &Ring) -> io::Result<Self> {
+        let event = Self::open_on(spec, tid, ring.cpu())?;
+        event.write_to(ring.as_fd())?;
+        Ok(event)
+    }
+
+    /// The first half of [`Event::open`]: enough to learn whether the kernel permits `spec`.
+    pub fn open_on(spec: &EventSpec, tid: Pid, cpu: u32) -> io::Result<Self> {
+        let mut attributes = attributes(spec.counter);
+        attributes.sample_type = SAMPLE_FIELDS.into();
+        match spec.rate {
+            Rate::Period(period) => attributes.sample_period = period,
+            Rate::Frequency(frequency) => {
+                attributes.sample_freq = frequency;
+                attributes.set_freq(1);
+            }
+        }
+        attributes.sample_regs_user = x86_64::PERF_REGISTER_MASK;
+        attributes.sample_stack_user = FRAGMENT_BYTES as u32;
+        attributes.set_inherit(1);
+        attributes.set_sample_id_all(1);
+        attributes.set_exclude_callchain_user(1);
+        attributes.set_exclude_kernel((!spec.kernel).into());
+        attributes.set_enable_on_exec((spec.start == Start::OnExec).into());
+        if spec.tracking {
+            attributes.set_mmap(1);
+            attributes.set_mmap2(1);
+            attributes.set_comm(1);
+            attributes.set_comm_exec(1);
+            attributes.set_task(1);
+        }
+        Self::open_with(attributes, tid, cpu as i32)
+    }
+
+    /// The second half of [`Event::open`].
+    pub fn write_to(&self, ring: BorrowedFd<'_>) -> io::Result<()> {
+        // SAFETY: both descriptors are open.
+        checked(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), ring.as_raw_fd()) }).map(drop)
+    }
+
+    /// An event on the calling thread that never fires. A ring that it owns outlives any profiled thread.
+    pub(super) fn ring_owner(cpu: u32, wake_at_bytes: u32) -> io::Result<Self> {
+        let mut attributes = attributes(Counter::DUMMY);
+        attributes.set_watermark(1);
+        attributes.wakeup_watermark = wake_at_bytes;
+        Self::open_with(attributes, 0, cpu as i32)
+    }
+
+    /// Raises `signal` on `tid` after each `period` nanoseconds of its CPU time, until it is dropped. It fires only in
+    /// user mode, so that it interrupts no system call.
+    pub fn signalling(tid: Pid, period: u64, signal: i32) -> io::Result<Self> {
+        const F_SETSIG: i32 = 10;
+        const F_SETOWN_EX: i32 = 15;
+        const F_OWNER_TID: i32 = 0;
+        let mut attributes = attributes(Counter::CPU_CLOCK);
+        attributes.sample_period = period;
+        let event = Self::open_with(attributes, tid, -1)?;
+        let (fd, owner) = (event.0.as_raw_fd(), [F_OWNER_TID, tid as i32]);
+        // SAFETY: the descriptor is open, and `owner` has the layout of `struct f_owner_ex`.
+        unsafe {
+            checked(libc::fcntl(fd, F_SETSIG, signal))?;
+            checked(libc::fcntl(fd, F_SETOWN_EX, owner.as_ptr()))?;
+            checked(libc::fcntl(fd, libc::F_SETFL, libc::O_ASYNC))?;
+        }
+        event.set_enabled(true)?;
+        Ok(event)
+    }
+
+    /// Applies to the inherited copies too.
+    pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
+        let control = if enabled { ioctls::ENABLE } else { ioctls::DISABLE };
+        // SAFETY: the descriptor is open.
+        checked(unsafe { control(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// What samples of this event and of its inherited copies carry as [`super::Sample::event`].
+    pub fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the descriptor is open, and `id` is a valid place for the result.
+        checked(unsafe { ioctls::ID(self.0.as_raw_fd(), &mut id) })?;
+        Ok(id)
+    }
+
+    /// Runs a BPF program at each overflow, in the copies that are inherited from now on too.
+    pub fn run_program(&self, program: BorrowedFd<'_>) -> io::Result<()> {
+        // SAFETY: both descriptors are open.
+        checked(unsafe { ioctls::SET_BPF(self.0.as_raw_fd(), program.as_raw_fd() as u32) }).map(drop)
+    }
+}
+
+impl AsFd for Event {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

@@ -1,0 +1,56 @@
+//! The names of the kernel's functions.
+
+use std::fs;
+use std::ops::Range;
+
+/// Empty where `kptr_restrict` hides the addresses.
+#[derive(Default)]
+pub struct KernelSymbols {
+    text: String,
+    /// Start addresses in order, with where their names lie in `text`.
+    functions: Vec<(u64, Range<u32>)>,
+}
+
+impl KernelSymbols {
+    pub fn load() -> Self {
+        Self::parse(fs::read_to_string("/proc/kallsyms").unwrap_or_default())
+    }
+
+    fn parse(text: String) -> Self {
+        let function = |line: &str| {
+            let (address, rest) = line.split_once(' ')?;
+            let name = rest.strip_prefix(['t', 'T', 'w', 'W'])?.split_whitespace().next()?;
+            let start = (name.as_ptr() as usize - text.as_ptr() as usize) as u32;
+            let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
+            // Padding before each function has a symbol of its own.
+            (!name.starts_with("__pfx_")).then_some((address, start..start + name.len() as u32))
+        };
+        let mut functions: Vec<_> = text.lines().filter_map(function).collect();
+        functions.sort_by_key(|(address, _)| *address);
+        Self { text, functions }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.functions.is_empty()
+    }
+
+    pub fn name(&self, address: u64) -> Option<&str> {
+        // The file gives no sizes. Past this distance the address is in code that has no symbol.
+        const LONGEST_FUNCTION: u64 = 1 << 17;
+        let (start, name) = self.functions[..self.functions.partition_point(|(start, _)| *start <= address)].last()?;
+        (address - start < LONGEST_FUNCTION).then(|| &self.text[name.start as usize..name.end as usize])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_only_addresses_in_functions() {
+        let symbols = KernelSymbols::parse("2000 t second\t[module]\n1000 T first\n1800 D data\n".into());
+        let names = [0xfff, 0x1900, 0x2000, 0x100_0000].map(|address| symbols.name(address));
+        assert_eq!(names, [None, Some("first"), Some("second"), None]);
+        assert!(KernelSymbols::parse("0000000000000000 T hidden\n".into()).is_empty());
+    }
+}

@@ -1,0 +1,85 @@
+//! What /proc says about processes, threads and the machine.
+
+mod kallsyms;
+mod machine;
+mod maps;
+mod task;
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::{fs, io};
+
+use rustix::fd::AsRawFd;
+use rustix::process::{PidfdFlags, pidfd_open};
+
+pub use kallsyms::KernelSymbols;
+pub use machine::{boot_id, host_name, online_cpus, peak_memory, raise_open_file_limit, sysctl};
+pub use maps::{Mapping, mappings};
+pub use task::{Blocked, Schedule, Stat, ThreadFiles};
+
+use crate::Pid;
+
+/// True inside a new PID namespace that has not mounted a /proc of its own.
+static FOREIGN: LazyLock<bool> =
+    LazyLock::new(|| fs::read_link("/proc/self").is_ok_and(|pid| pid.as_os_str() != &*std::process::id().to_string()));
+
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+}
+
+/// The process's directory in /proc.
+pub fn directory(pid: Pid) -> io::Result<PathBuf> {
+    if !*FOREIGN {
+        return Ok(format!("/proc/{pid}").into());
+    }
+    let pid = rustix::process::Pid::from_raw(pid as i32).ok_or(io::ErrorKind::NotFound)?;
+    let handle = pidfd_open(pid, PidfdFlags::empty())?;
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd()))?;
+    Ok(format!("/proc/{}", field(&info, "Pid").ok_or(io::ErrorKind::NotFound)?).into())
+}
+
+fn read(pid: Pid, file: &str) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&fs::read(directory(pid)?.join(file))?).into_owned())
+}
+
+fn numbered_entries(directory: &str) -> Vec<Pid> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten().filter(|_| !*FOREIGN);
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub fn threads(pid: Pid) -> Vec<Pid> {
+    numbered_entries(&format!("/proc/{pid}/task"))
+}
+
+pub fn stat(pid: Pid) -> Option<Stat> {
+    Stat::parse(&read(pid, "stat").ok()?)
+}
+
+/// `root` and the processes below it, parents first, without this one.
+pub fn process_tree(root: Pid) -> Vec<Pid> {
+    let parents: Vec<_> =
+        numbered_entries("/proc").into_iter().filter_map(|pid| Some((pid, stat(pid)?.parent))).collect();
+    let mut tree = vec![root];
+    let mut next = 0;
+    while let Some(&parent) = tree.get(next) {
+        let children = parents.iter().filter(|&&(pid, its_parent)| its_parent == parent && pid != root);
+        tree.extend(children.map(|&(pid, _)| pid).filter(|&pid| pid != std::process::id()));
+        next += 1;
+    }
+    tree
+}
+
+/// The process that a thread belongs to.
+pub fn thread_group(tid: Pid) -> Option<Pid> {
+    if *FOREIGN { Some(tid) } else { field(&read(tid, "status").ok()?, "Tgid")?.parse().ok() }
+}
+
+/// The id that a thread has in its own PID namespace.
+pub fn inner_id(pid: Pid, tid: Pid) -> Option<Pid> {
+    let file = if pid == tid { "status".into() } else { format!("task/{tid}/status") };
+    field(&read(pid, &file).ok()?, "NSpid")?.split_whitespace().last()?.parse().ok()
+}
+
+pub fn command_line(pid: Pid) -> Vec<String> {
+    read(pid, "cmdline").unwrap_or_default().split_terminator('\0').map(String::from).collect()
+}

@@ -1,0 +1,70 @@
+//! The shared, immutable bytes of a file or a decompressed section.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use memmap2::Mmap;
+
+/// Larger files are mapped, so that only the pages in use take memory.
+const LARGEST_COPIED: u64 = 1 << 20;
+
+enum Storage {
+    Copied(Vec<u8>),
+    Mapped(Mmap),
+}
+
+#[derive(Clone)]
+pub struct Bytes(Arc<Storage>);
+
+impl Bytes {
+    pub fn of_file(mut file: &File) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        if metadata.len() <= LARGEST_COPIED {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)?;
+            return Ok(bytes.into());
+        }
+        // SAFETY: sound while nobody rewrites the file in place, which would also break the programs that run it.
+        Ok(Self(Arc::new(Storage::Mapped(unsafe { Mmap::map(file)? }))))
+    }
+
+    /// The part at `offset`, cut short at the end of the bytes.
+    pub(crate) fn clamp(&self, offset: u64, len: u64) -> Range<usize> {
+        let limit = |position: u64| position.min(self.len() as u64) as usize;
+        limit(offset)..limit(offset.saturating_add(len))
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Arc::new(Storage::Copied(bytes)))
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &*self.0 {
+            Storage::Copied(bytes) => bytes,
+            Storage::Mapped(mapping) => mapping,
+        }
+    }
+}
+
+impl fmt::Debug for Bytes {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} bytes", self.len())
+    }
+}
+
+// SAFETY: the bytes lie behind the `Arc` and are never changed or moved while it lives.
+unsafe impl gimli::StableDeref for Bytes {}
+// SAFETY: a clone shares the same `Arc`.
+unsafe impl gimli::CloneStableDeref for Bytes {}

@@ -1,0 +1,38 @@
+//! Names as their authors wrote them, without what differs from build to build.
+
+use cpp_demangle::DemangleOptions;
+
+/// What compilers append to the pieces and specialised copies of a function.
+const CLONE_MARKS: [&str; 7] = [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias"];
+
+/// Leaves out parameters and return types, Rust's hashes, symbol versions and clone marks.
+pub fn demangle(symbol: &str) -> String {
+    let symbol = symbol.split_once('@').map_or(symbol, |(name, _version)| name);
+    let is_mark = |(at, mark): &(usize, &str)| {
+        let rest = &symbol[at + mark.len()..];
+        rest.is_empty() || rest.starts_with(|next: char| next == '.' || next.is_ascii_digit())
+    };
+    let mark = CLONE_MARKS.iter().flat_map(|mark| symbol.match_indices(mark)).filter(is_mark).min();
+    let symbol = mark.map_or(symbol, |(at, _)| &symbol[..at]);
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        return format!("{rust:#}");
+    }
+    let options = DemangleOptions::new().no_params().no_return_type();
+    let cpp =
+        symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(&options).ok());
+    cpp.flatten().unwrap_or_else(|| symbol.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn names_match_across_builds() {
+        assert_eq!(demangle("_ZN5shape6Circle4areaEd.isra.0.cold"), "shape::Circle::area");
+        assert_eq!(demangle("_ZN4core3fmt5write17h0123456789abcdefE.llvm.42"), "core::fmt::write");
+        assert_eq!(demangle("memcpy@@GLIBC_2.14"), "memcpy");
+        assert_eq!(demangle("main.coldStart"), "main.coldStart");
+        assert_eq!(demangle("f"), "f");
+    }
+}

@@ -1,0 +1,74 @@
+//! Inlined functions and lines from DWARF.
+
+use gimli::{EndianReader, LittleEndian};
+use object::{CompressionFormat, Object, ObjectSection};
+
+use super::{Location, demangle};
+use crate::Bytes;
+
+/// A compressed section that would take more memory than this is left out.
+const LARGEST_DECOMPRESSED: u64 = 1 << 30;
+
+pub(crate) type Section = EndianReader<LittleEndian, Bytes>;
+
+pub(super) fn parse(bytes: &[u8]) -> Option<object::read::elf::ElfFile64<'_>> {
+    object::read::elf::ElfFile64::parse(bytes).ok()
+}
+
+pub(super) fn is_present(bytes: &Bytes) -> bool {
+    parse(bytes).is_some_and(|file| file.section_by_name(".debug_info").is_some())
+}
+
+pub(crate) fn debug_section(bytes: &Bytes, name: &str) -> Option<Section> {
+    let stored = parse(bytes)?.section_by_name(name)?.compressed_file_range().ok()?;
+    if stored.format == CompressionFormat::None {
+        return Some(
+            Section::new(bytes.clone(), LittleEndian).range(bytes.clamp(stored.offset, stored.compressed_size)),
+        );
+    }
+    let compressed = stored.data(&**bytes).ok().filter(|_| stored.uncompressed_size <= LARGEST_DECOMPRESSED)?;
+    Some(Section::new(compressed.decompress().ok()?.into_owned().into(), LittleEndian))
+}
+
+fn sections(bytes: &Bytes) -> Result<gimli::Dwarf<Section>, gimli::Error> {
+    use gimli::SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
+    gimli::Dwarf::load(|id| {
+        let is_needed = !matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes);
+        let section = is_needed.then(|| debug_section(bytes, id.name())).flatten();
+        Ok(section.unwrap_or_else(|| Section::new(Vec::new().into(), LittleEndian)))
+    })
+}
+
+pub(super) struct Dwarf(addr2line::Context<Section>);
+
+impl Dwarf {
+    /// `supplement` holds what `dwz` has moved out of several files.
+    pub fn load(bytes: &Bytes, supplement: Option<&Bytes>) -> Option<Self> {
+        let mut dwarf = sections(bytes).ok()?;
+        if let Some(supplement) = supplement {
+            dwarf.set_sup(sections(supplement).ok()?);
+        }
+        addr2line::Context::from_dwarf(dwarf).ok().map(Self)
+    }
+
+    /// Outermost first.
+    pub fn locations(&self, address: u64) -> Vec<Location> {
+        let mut locations = Vec::new();
+        let Ok(mut frames) = self.0.find_frames(address).skip_all_loads() else { return locations };
+        while let Ok(Some(frame)) = frames.next() {
+            let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+            locations.push(Location {
+                function: name.map(|name| demangle(&name)).unwrap_or_default(),
+                file: frame.location.as_ref().and_then(|location| location.file).unwrap_or_default().into(),
+                line: frame.location.and_then(|location| location.line).unwrap_or(0),
+                inlined: true,
+            });
+        }
+        if let Some(outermost) = locations.last_mut() {
+            outermost.inlined = false;
+        }
+        locations.retain(|location| !location.inlined || !location.function.is_empty());
+        locations.reverse();
+        locations
+    }
+}

@@ -1,0 +1,84 @@
+//! From an address in a module to function names, inlined ones included, and source lines.
+
+mod debug_file;
+mod demangle;
+mod dwarf;
+mod perf_map;
+mod table;
+
+use std::sync::Arc;
+
+use demangle::demangle;
+use dwarf::Dwarf;
+pub(crate) use dwarf::{Section, debug_section};
+pub use perf_map::PerfMap;
+pub use table::SymbolTable;
+
+use crate::Module;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Location {
+    pub function: String,
+    /// Empty when unknown.
+    pub file: String,
+    /// Zero when unknown.
+    pub line: u32,
+    pub inlined: bool,
+}
+
+pub struct Symbolizer {
+    module: Arc<Module>,
+    /// The best first.
+    tables: Vec<SymbolTable>,
+    dwarf: Option<Dwarf>,
+}
+
+impl Symbolizer {
+    pub fn new(module: Arc<Module>) -> Self {
+        let has_dwarf = dwarf::is_present(&module.bytes);
+        let separate = if has_dwarf { None } else { debug_file::separate(&module) };
+        let full = SymbolTable::full(&module.bytes).or_else(|| SymbolTable::full(&separate.as_ref()?.bytes));
+        let tables = match full {
+            Some(full) => vec![full],
+            None => {
+                let embedded = debug_file::embedded(&module).and_then(|bytes| SymbolTable::full(&bytes));
+                SymbolTable::exported(&module).into_iter().chain(embedded).collect()
+            }
+        };
+        let own = debug_file::DebugFile { bytes: module.bytes.clone(), path: module.origin.path.clone() };
+        let dwarf = separate.or(has_dwarf.then_some(own)).and_then(|file| {
+            let supplement = debug_file::supplement(&file, &module.origin.root);
+            Dwarf::load(&file.bytes, supplement.as_ref())
+        });
+        Self { module, tables, dwarf }
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// Names code without a symbol by where its function starts. The nearest exported name would be a wrong one.
+    fn unnamed(&self, address: u64) -> String {
+        let module = &self.module;
+        let in_section = |name| module.section(name).is_some_and(|section| section.contains(&address));
+        if [".plt", ".plt.sec", ".plt.got"].into_iter().any(in_section) {
+            return format!("{}@plt", module.name());
+        }
+        format!("{}+{:#x}", module.name(), module.unwind_rule(address).map_or(address, |rule| rule.function.start))
+    }
+
+    /// The function at `address`, followed by those inlined into it, outermost first.
+    pub fn locations(&self, address: u64) -> Vec<Location> {
+        let mut locations = self.dwarf.as_ref().map(|dwarf| dwarf.locations(address)).unwrap_or_default();
+        if locations.is_empty() {
+            locations.push(Location::default());
+        }
+        let outermost = &mut locations[0].function;
+        match self.tables.iter().find_map(|table| table.name_at(address)) {
+            Some(symbol) => *outermost = demangle(&symbol),
+            None if outermost.is_empty() => *outermost = self.unnamed(address),
+            None => {}
+        }
+        locations
+    }
+}
