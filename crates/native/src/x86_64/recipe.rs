@@ -29,6 +29,7 @@ impl Value {
         }
     }
 
+    #[inline]
     pub fn evaluate(self, registers: &Registers, stack: &Stack<'_>) -> Result<u64, Failure> {
         let sum = |register, offset: i32| {
             registers.get(register).map(|base| base.wrapping_add_signed(offset.into())).ok_or(Failure::BadFrame)
@@ -69,6 +70,11 @@ impl Recipe {
         }
     }
 
+    pub fn has_smaller_frame_than(&self, other: &Self) -> bool {
+        matches!((self.sp, other.sp), (Value::Sum(Register::SP, own), Value::Sum(Register::SP, others)) if own < others)
+    }
+
+    #[inline]
     pub fn caller(&self, registers: &Registers, stack: &Stack<'_>, entered: Entered) -> Result<Cursor, Failure> {
         let (pc, sp) = (self.pc.evaluate(registers, stack)?, self.sp.evaluate(registers, stack)?);
         if sp < registers.sp() {

@@ -1,0 +1,185 @@
+//! Frames of the template interpreter.
+
+use std::ops::Range;
+
+use ascribe_model::Mode;
+use ascribe_native::x86_64::{Moment, Recipe, Register, Verdict, simulate};
+use ascribe_native::{Cursor, Entered, Failure, Memory, RawFrame, Stack, Step, Walk};
+
+use super::JavaUnwinder;
+use crate::Jvm;
+use crate::layout::InterpreterLayout;
+use crate::vm_structs::{Struct, text};
+
+/// In words from the frame pointer.
+const SENDER_SP_SLOT: i64 = -1;
+const METHOD_SLOT: i64 = -3;
+
+const ENTRY_BUDGET: usize = 300;
+const EXIT_BUDGET: usize = 16;
+const MAX_CODELETS: usize = 2000;
+
+/// How far the interpreter has got with a frame. Only in `Running` does the frame pointer belong to it; elsewhere it is
+/// whatever the caller left there, which may be an older interpreted frame's.
+pub(super) enum Phase {
+    /// The method is in rbx.
+    Entering(Recipe),
+    Running,
+    Leaving(Recipe),
+    /// In an intrinsic's entry, which makes no frame.
+    Frameless(Recipe),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Entry,
+    IntrinsicEntry,
+    Other,
+}
+
+/// The interpreter's pieces of code, in order.
+#[derive(Default)]
+pub(super) struct Codelets(Vec<(Range<u64>, Purpose)>);
+
+impl Codelets {
+    fn read(layout: &InterpreterLayout, memory: &dyn Memory) -> Option<Self> {
+        let queue = memory.pointer(layout.queue)?;
+        let mut start = memory.pointer(queue.wrapping_add(layout.buffer))?;
+        let end = start.checked_add(memory.unsigned(queue.wrapping_add(layout.queue_end), 4)?)?;
+        let mut codelets = Vec::new();
+        while start < end && codelets.len() < MAX_CODELETS {
+            let header = Struct::read(memory, start, 32);
+            let next = start.checked_add(header.i32(layout.codelet_size)?.try_into().ok()?)?;
+            let description = text(memory, start, layout.codelet_description).unwrap_or_default();
+            let purpose = match description.strip_prefix("method entry point (kind = ") {
+                Some(kind) if kind.starts_with("zerolocals") || kind.starts_with("native") => Purpose::Entry,
+                Some(_) => Purpose::IntrinsicEntry,
+                None => Purpose::Other,
+            };
+            codelets.push((start..next, purpose));
+            start = next;
+        }
+        Some(Self(codelets))
+    }
+
+    fn at(&self, pc: u64) -> Option<(Range<u64>, Purpose)> {
+        self.0.get(self.0.partition_point(|(code, _)| code.end <= pc)).filter(|(code, _)| code.contains(&pc)).cloned()
+    }
+}
+
+/// The caller, if the path from `pc` builds the frame. The caller's stack pointer comes in r13.
+fn entering(memory: &dyn Memory, code: Range<u64>, pc: u64) -> Option<Recipe> {
+    simulate(memory, code, pc, ENTRY_BUDGET, |moment, machine| match moment {
+        Moment::Enter => {
+            Verdict::Found(Recipe { pc: machine.on_stack(8), sp: machine.get(Register::R13), bp: machine.on_stack(0) })
+        }
+        Moment::Leave | Moment::Call { .. } => Verdict::Abandon,
+        _ => Verdict::Continue,
+    })
+}
+
+/// The caller, if the path from `pc` returns without removing a frame first.
+fn leaving(memory: &dyn Memory, code: Range<u64>, pc: u64, budget: usize) -> Option<Recipe> {
+    simulate(memory, code, pc, budget, |moment, machine| match moment {
+        Moment::Return => Verdict::Found(machine.frameless()),
+        Moment::JumpTo(target) => Verdict::Found(Recipe {
+            pc: machine.get(target),
+            sp: machine.get(Register::SP),
+            bp: machine.get(Register::BP),
+        }),
+        Moment::Leave | Moment::Call { .. } if budget == EXIT_BUDGET => Verdict::Abandon,
+        _ => Verdict::Continue,
+    })
+}
+
+impl JavaUnwinder<'_> {
+    pub(super) fn study_interpreter(&mut self, pc: u64, entered: Entered) -> Option<Phase> {
+        let codelets = &mut self.jvm.frames.codelets;
+        if codelets.0.is_empty() {
+            *codelets = Codelets::read(&self.jvm.layout.interpreter, self.memory)?;
+        }
+        let (code, purpose) = codelets.at(pc)?;
+        let phase = match (purpose, entered) {
+            (Purpose::IntrinsicEntry, _) => {
+                Some(Phase::Frameless(leaving(self.memory, code, pc, ENTRY_BUDGET).unwrap_or(Recipe::FRAMELESS)))
+            }
+            (_, Entered::Interrupted) => {
+                let entering = (purpose == Purpose::Entry).then(|| entering(self.memory, code.clone(), pc)).flatten();
+                entering
+                    .map(Phase::Entering)
+                    .or_else(|| leaving(self.memory, code, pc, EXIT_BUDGET).map(Phase::Leaving))
+            }
+            _ => None,
+        };
+        Some(phase.unwrap_or(Phase::Running))
+    }
+
+    /// `bytecode_pointers` are candidates, of which the first inside the method counts. With `strict`, one must be.
+    fn interpreted_frame(
+        &mut self,
+        address: u64,
+        bytecode_pointers: [Option<u64>; 2],
+        strict: bool,
+    ) -> Option<RawFrame> {
+        let Jvm { layout, methods, definitions, .. } = &mut *self.jvm;
+        for _ in 0..2 {
+            let method = methods.get(layout, self.memory, address, self.time, definitions)?;
+            let pointer = bytecode_pointers.into_iter().flatten().find(|pointer| method.bytecodes.contains(pointer));
+            if pointer.is_some() || !strict || method.bytecodes.is_empty() {
+                let index = pointer.map(|pointer| (pointer - method.bytecodes.start) as u16);
+                return Some(RawFrame::Named(method.frame(index, Mode::Interpreted, definitions)));
+            }
+            methods.forget(address, self.time);
+        }
+        None
+    }
+
+    fn step_running(&mut self, cursor: &mut Cursor, stack: &Stack<'_>, walk: &mut Walk) -> Result<Step, Failure> {
+        let registers = &cursor.registers;
+        let bp = registers.bp().filter(|&bp| bp >= registers.sp()).ok_or(Failure::BadFrame)?;
+        let is_interrupted = cursor.entered == Entered::Interrupted;
+        // A slot that has not been pushed yet is still in its register.
+        let slot = |index: i64, register| match bp.wrapping_add_signed(index * 8) {
+            address if is_interrupted && address < registers.sp() => registers.get(register).ok_or(Failure::BadFrame),
+            address => stack.word(address),
+        };
+        let (method, sender_sp) = (slot(METHOD_SLOT, Register::RBX)?, slot(SENDER_SP_SLOT, Register::R13)?);
+        let saved = slot(self.jvm.layout.interpreter.bytecode_pointer_slot, Register::R13).ok();
+        let pointers = [registers.get(Register::R13).filter(|_| is_interrupted), saved];
+        let strict = cursor.entered == Entered::FromManaged;
+        walk.frames.push(self.interpreted_frame(method, pointers, strict).ok_or(Failure::BadFrame)?);
+        if sender_sp <= bp {
+            return Err(Failure::BadFrame);
+        }
+        cursor.registers.reset(stack.slot(bp, 1)?, sender_sp, Some(stack.word(bp)?));
+        cursor.entered = Entered::FromManaged;
+        Ok(Step::Caller)
+    }
+
+    pub(super) fn step_interpreted(
+        &mut self,
+        phase: &Phase,
+        cursor: &mut Cursor,
+        stack: &Stack<'_>,
+        walk: &mut Walk,
+    ) -> Result<Step, Failure> {
+        match phase {
+            Phase::Running => return self.step_running(cursor, stack, walk),
+            Phase::Entering(recipe) => {
+                let method = cursor.registers.get(Register::RBX);
+                walk.frames.extend(method.and_then(|method| self.interpreted_frame(method, [None; 2], false)));
+                *cursor = recipe.caller(&cursor.registers, stack, Entered::FromManaged)?;
+            }
+            Phase::Frameless(recipe) => *cursor = recipe.caller(&cursor.registers, stack, Entered::FromManaged)?,
+            Phase::Leaving(recipe) => {
+                // The same instructions also end calls into the JVM, under a frame that is still there.
+                let still_running = Cursor { entered: Entered::FromNative, ..*cursor };
+                let caller = recipe.caller(&cursor.registers, stack, Entered::FromManaged);
+                let Ok(caller) = caller else { return self.step_running(cursor, stack, walk) };
+                walk.or_else(still_running);
+                *cursor = caller;
+            }
+        }
+        Ok(Step::Caller)
+    }
+}

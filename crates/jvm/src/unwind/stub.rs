@@ -1,0 +1,84 @@
+//! Frames of generated code that is no method: intrinsics, runtime stubs, dispatch stubs and adapters.
+
+use ascribe_model::{Frame, Mode, Symbol, SymbolKind};
+use ascribe_native::x86_64::{Moment, Recipe, Register, Value, Verdict, follows_call, simulate};
+use ascribe_native::{Entered, Failure, RawFrame};
+
+use super::{JavaUnwinder, Shape};
+use crate::code_cache::Blob;
+
+/// The unrolled loops of cryptographic intrinsics are long.
+const BUDGET: usize = 6000;
+
+/// An adapter moves the return address through rax, and hands the caller's stack pointer on in r13.
+const IN_ADAPTER: Recipe =
+    Recipe { pc: Value::of(Register::RAX), sp: Value::of(Register::R13), bp: Value::of(Register::BP) };
+
+/// JDKs decorate the same stub's name in different ways.
+fn plain_name(name: &str) -> &str {
+    if name == "vtable chunks" {
+        return "vtable stub";
+    }
+    let name = ["C1 Runtime ", "C2 Runtime ", "Shared Runtime ", "Stub Generator "]
+        .iter()
+        .fold(name, |name, prefix| name.trim_start_matches(prefix));
+    name.trim_end_matches(" Runtime1 stub").trim_end_matches("_blob").trim_end_matches("_stub")
+}
+
+impl JavaUnwinder<'_> {
+    fn stub_frame(&mut self, blob_name: &str, pc: u64) -> RawFrame {
+        let is_shared = blob_name.starts_with("StubRoutines") || blob_name.contains("Stub Generator");
+        let routine =
+            is_shared.then(|| self.jvm.stub_names.name_at(self.memory, self.jvm.layout.version, pc)).flatten();
+        let symbol = Symbol::new(SymbolKind::Stub, plain_name(routine.as_deref().unwrap_or(blob_name)), "", "");
+        let frame = Frame::new(symbol.id, 0, Mode::Plain);
+        self.jvm.definitions.symbols.push(symbol);
+        self.jvm.definitions.frames.push(frame);
+        RawFrame::Named(frame.id)
+    }
+
+    pub(super) fn study_stub(&mut self, blob: &Blob, name: &str, pc: u64, entered: Entered) -> Result<Shape, Failure> {
+        let is_interrupted = entered == Entered::Interrupted;
+        if entered == Entered::FromManaged && name.contains("continuation") {
+            return Ok(Shape::ReturnBarrier);
+        }
+        // Java code is called from no stub but the call stub and those of upcalls.
+        let calls_java = name.to_lowercase().contains("upcall");
+        if entered == Entered::FromManaged && !calls_java {
+            return Err(Failure::BadFrame);
+        }
+        // A stub with a fixed frame may have noted any of its pcs in the thread's anchor.
+        if !is_interrupted && blob.frame_bytes == 0 && !follows_call(self.memory, pc) {
+            return Err(Failure::BadFrame);
+        }
+
+        let is_adapter = name.contains("adapters");
+        let lower_case = name.to_lowercase();
+        let deoptimizes = lower_case.contains("deopt") || lower_case.contains("uncommon");
+        let simulated = simulate(self.memory, blob.extent.clone(), pc, BUDGET, |moment, machine| match moment {
+            // These rebuild the stack, so they return somewhere else.
+            _ if deoptimizes => Verdict::Abandon,
+            Moment::Return => Verdict::Found(machine.frameless()),
+            Moment::JumpTo(_) if is_adapter => {
+                Verdict::Found(Recipe { sp: machine.get(Register::R13), ..machine.frameless() })
+            }
+            Moment::JumpTo(_) | Moment::JumpAway if blob.frame_bytes == 0 => Verdict::Found(machine.frameless()),
+            _ => Verdict::Continue,
+        });
+        let recipes = [
+            simulated,
+            (blob.frame_bytes > 0).then(|| Recipe::fixed(blob.frame_bytes)),
+            is_interrupted.then_some(Recipe::FRAMELESS),
+            is_adapter.then_some(IN_ADAPTER),
+            Some(Recipe::FRAME_POINTER),
+        ];
+        let mut recipes: Vec<_> = recipes.into_iter().flatten().collect();
+        recipes.dedup();
+        Ok(Shape::Fixed {
+            frames: [self.stub_frame(name, pc)].into(),
+            recipes: recipes.into(),
+            caller: Entered::FromNative,
+            on_failure: deoptimizes.then_some(Failure::Deoptimizing),
+        })
+    }
+}
