@@ -23,6 +23,7 @@ fn main() {
         .arg(out.join("target"))
         // Signal handlers and wrapped functions point into the library, so it must never be unloaded.
         .args(["--", "-Clink-arg=-Wl,-z,nodelete", &format!("-Clink-arg=-Wl,-soname,{PLACEHOLDER}")])
+        .arg("-Clink-arg=-Wl,--entry,ascribe_lender_main")
         // The outer build's linter, sanitizer or coverage flags must not reach other people's processes.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CARGO_BUILD_BUILD_DIR")

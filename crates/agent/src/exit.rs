@@ -30,7 +30,7 @@ fn wait_for_release(session: &Session) {
     let control = session.control();
     // The recorder samples a JVM from outside too. Of a native program it has only what the agent sent.
     let has_samples = control.status.has(status::JVM) || session.has_sent();
-    if session.pid != std::process::id() || !has_samples || control.silence() > STALE {
+    if !session.is_in_own_process() || !has_samples || control.silence() > STALE {
         return;
     }
     control.exit.set(exit::HELD);

@@ -3,9 +3,16 @@
 //! It copies registers and stacks into a ring and leaves all decoding to the recorder. It prints nothing, keeps no
 //! file open, and waits for the recorder only at exit. Every way in goes through [`entry::guarded`].
 
+mod capture;
 mod entry;
 mod exit;
 mod hello;
 mod jvm;
 mod memory;
+mod next;
+mod preload;
+mod random;
 mod session;
+mod signals;
+mod timers;
+mod x86_64;

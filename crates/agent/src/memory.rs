@@ -1,5 +1,7 @@
 //! Reads of this process's own memory that cannot fault.
 
+use std::ffi::{CStr, c_void};
+
 /// Copies from `address` until `buffer` is full or a page is unreadable. Returns the number of bytes copied.
 pub fn copy(address: usize, buffer: &mut [u8]) -> usize {
     let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
@@ -28,4 +30,19 @@ pub fn half_word(address: usize) -> Option<u32> {
 pub fn thread_id() -> i32 {
     // SAFETY: gettid has no arguments and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+}
+
+/// False under a seccomp filter that refuses these reads.
+pub fn is_permitted() -> bool {
+    static READABLE: usize = 1;
+    word(&raw const READABLE as usize).is_some()
+}
+
+/// The path of the loaded library that holds `address`.
+pub fn library_at(address: *const c_void) -> Option<&'static CStr> {
+    // SAFETY: zero is a valid Dl_info. The agent asks only about libraries that stay loaded, and so do their names.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))
+    }
 }

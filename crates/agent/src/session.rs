@@ -8,10 +8,11 @@ use std::time::Duration;
 use ascribe_wire::control::{request, status};
 use ascribe_wire::{Config, Control, Encoder, Head, Invitation, Kind, NoteCode, Ring};
 
-use crate::{exit, hello};
+use crate::timers::Timers;
+use crate::{exit, hello, signals};
 
 /// After this much silence samples are only counted as lost, so that a dead recorder costs the program little.
-const UNHEARD: Duration = Duration::from_secs(5);
+pub const UNHEARD: Duration = Duration::from_secs(5);
 
 static CURRENT: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
 /// The calls of [`with`] in progress. A signal handler cannot take a lock.
@@ -21,8 +22,8 @@ pub struct Session {
     pub config: Config,
     /// `None` after an attach.
     pub invitation: Option<Invitation>,
-    /// Tells the process from a child that shares or copied its memory.
-    pub pid: u32,
+    pub timers: Timers,
+    pid: u32,
     ring: Ring,
     notes_sent: AtomicU32,
     has_sent: AtomicBool,
@@ -54,14 +55,19 @@ pub fn open_invited(invitation: Invitation) -> bool {
 
 /// Starts a session. There must be no current one.
 pub fn open(ring: Ring, config: Config, invitation: Option<Invitation>) {
-    let (notes_sent, has_sent) = Default::default();
-    let session = Session { config, invitation, pid: std::process::id(), ring, notes_sent, has_sent };
+    let (timers, notes_sent, has_sent) = Default::default();
+    let session = Session { config, invitation, timers, pid: std::process::id(), ring, notes_sent, has_sent };
     CURRENT.store(Box::into_raw(Box::new(session)), SeqCst);
     exit::hold_at_exit();
 }
 
-/// Ends the current session and unmaps its ring. It must not be called inside [`with`].
+/// Ends the current session with its timers, handler and ring. It must not be called inside [`with`].
 pub fn close() {
+    with(|session| {
+        session.control().signal.store(0, SeqCst);
+        session.timers.delete_all();
+        signals::restore();
+    });
     let session = CURRENT.swap(ptr::null_mut(), SeqCst);
     if session.is_null() {
         return;
@@ -82,12 +88,20 @@ pub fn disown() -> Option<Invitation> {
     let session = CURRENT.swap(ptr::null_mut(), SeqCst);
     USERS.store(0, SeqCst);
     // SAFETY: the pointer came from `open`, and the parent's other threads do not exist here.
-    (!session.is_null()).then(|| unsafe { Box::from_raw(session) })?.invitation
+    let Session { invitation, timers, .. } = *(!session.is_null()).then(|| unsafe { Box::from_raw(session) })?;
+    // Timers are not inherited, and another thread may have been changing their table.
+    std::mem::forget(timers);
+    invitation
 }
 
 impl Session {
     pub fn control(&self) -> &Control {
         self.ring.control()
+    }
+
+    /// False in a child that shares or copied the process's memory without running fork handlers.
+    pub fn is_in_own_process(&self) -> bool {
+        self.pid == std::process::id()
     }
 
     pub fn is_detaching(&self) -> bool {

@@ -1,5 +1,3 @@
-//! Puts the agent into launched programs and running JVMs, and reads what it sends.
-
 mod channel;
 mod error;
 mod library;

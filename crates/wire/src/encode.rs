@@ -1,7 +1,7 @@
 //! How the agent writes a record, without allocating. `record` has the matching reader.
 //!
 //! A record is a [`Head`], then for some kinds a capture: thread, time, registers, the stack, the number of frozen
-//! chunks, and for each its `sp`, `bottom`, `pc` and words. Numbers are 8 bytes, and a byte string is its length
+//! chunks, and for each its `sp`, `bottom` and words. Numbers are 8 bytes, and a byte string is its length
 //! followed by its bytes.
 
 /// The variants of [`Record`](crate::Record).
@@ -42,10 +42,15 @@ impl<'a> Encoder<'a> {
     /// The size of a capture without its stack's bytes and its chunks.
     pub const CAPTURE_SIZE: usize = (2 + 17 + 2) * 8;
     /// The size of a chunk without its words.
-    pub const CHUNK_SIZE: usize = 4 * 8;
+    pub const CHUNK_SIZE: usize = 3 * 8;
 
     pub fn new(buffer: &'a mut [u8]) -> Encoder<'a> {
         Encoder { rest: buffer }
+    }
+
+    /// Changes the time of an encoded capture.
+    pub fn set_capture_time(capture: &mut [u8], time: u64) {
+        Encoder::new(&mut capture[8..]).numbers(&[time]);
     }
 
     fn advance(&mut self, size: usize) -> &'a mut [u8] {

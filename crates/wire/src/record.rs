@@ -24,6 +24,34 @@ pub struct Capture {
 }
 
 /// The frames in one `jdk.internal.vm.StackChunk`.
+///
+/// The thread's own stack holds only its youngest frames. The oldest of those returns to
+/// `StubRoutines::_cont_returnBarrier`, and its real caller is the first frame of the first chunk. The oldest frame of
+/// each chunk is called by the first of the next, whatever its own return slot holds. The last chunk ends in
+/// `Continuation.enter`; if it does not, the copy was cut or a collector was moving the chunks.
+///
+/// # Walking a chunk
+///
+/// Let `w[i]` be `words[i + BELOW_SP - sp]`, and start with `s = sp`. A frame's pc is `w[s - 1]`.
+///
+/// - **Interpreted**, if the pc lies in the interpreter. Pointers into the stack are signed distances in words:
+///   `fp = (s - 2) + w[s - 2]`. The `Method*` at `w[fp - 3]` and the bcp at `w[fp - 8]` are absolute, as on a thread's
+///   stack. The frame is the chunk's last if its locals reach the bottom: `fp + w[fp - 7] + 1 >= bottom`. Otherwise
+///   the caller has `s = fp + 2`, and its unextended sp is `u = fp + w[fp - 1]`.
+/// - **Compiled**, otherwise; from JDK 24 on, the youngest frame may also be a stub or a native wrapper. Its `u` is
+///   the one above if its callee is interpreted, and else `s`. The caller has `s = u + CodeBlob::_frame_size`, and the
+///   frame is the chunk's last if that is at least `bottom - 2`. Stack arguments lie in the caller's frame, or above
+///   the bottom, and need no correction. If the pc is a deopt handler, the real one is `_orig_pc_offset` bytes above
+///   `u`.
+///
+/// # The carrier's frames
+///
+/// They are on the thread's own stack. Let `a` be the address just above the slot that holds the return barrier. The
+/// oldest thawed frame's stack arguments or locals follow, then, aligned to 16 bytes, the frame of the nmethod
+/// `Continuation.enterSpecial`, which holds the `ContinuationEntry`. For a compiled frame without stack arguments
+/// that frame starts at `a`, and for an interpreted one just above its locals. It is `_frame_size` words long, and
+/// ends with a saved rbp and a return address in `Continuation.run`. Searching upwards from `a` for that address
+/// covers all cases.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FrozenChunk {
     /// The youngest frame's stack pointer, as an index of words in the chunk's stack.
@@ -101,7 +129,7 @@ pub enum Record {
     Live { object: u64, bytes: u64 },
     /// A thread waited for a lock from `capture.time` for `duration_ns`. `weight_ns`, the waiting time that the record
     /// stands for, is larger for a sampled short wait. The record is sent while the thread is still in the captured
-    /// frames, so their code can be resolved. A long wait comes in consecutive pieces, several a second.
+    /// frames, so their code can be resolved. A long wait comes in consecutive pieces, at most 4 s each.
     Lock { capture: Capture, class: String, duration_ns: u64, weight_ns: u64 },
     /// A limitation to show the user. Each code comes at most once.
     Note { code: NoteCode, message: String },
@@ -135,8 +163,9 @@ impl<'a> Decoder<'a> {
         }
         capture.stack = self.bytes().filter(|stack| stack.len() <= MAX_STACK)?.to_vec();
         for _ in 0..self.number()? {
-            let (sp, bottom, pc) = (self.small_number()?, self.small_number()?, self.number()?);
-            let words = self.bytes()?.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
+            let (sp, bottom) = (self.small_number()?, self.small_number()?);
+            let words: Vec<u64> = self.bytes()?.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
+            let pc = words.get(1).copied().unwrap_or_default();
             capture.frozen.push(FrozenChunk { sp, bottom, pc, words });
         }
         Some(capture)
@@ -173,7 +202,7 @@ mod tests {
 
     fn encoded_allocation() -> Vec<u8> {
         let head = Head { kind: Kind::Alloc, value: 4096, detail: 7, text: "byte[]" };
-        let mut buffer = vec![0; head.size() + Encoder::CAPTURE_SIZE + 3 + Encoder::CHUNK_SIZE + 8];
+        let mut buffer = vec![0; head.size() + Encoder::CAPTURE_SIZE + 3 + Encoder::CHUNK_SIZE + 16];
         let mut encoder = Encoder::new(&mut buffer);
         encoder.head(&head);
         encoder.numbers(&[42, 1000]);
@@ -182,13 +211,13 @@ mod tests {
             stack.fill(9);
             3
         });
-        encoder.numbers(&[1, 2, 3, 4, 8, 77]);
+        encoder.numbers(&[1, 2, 3, 16, 77, 4]);
         buffer
     }
 
     #[test]
     fn a_record_round_trips() {
-        let frozen = vec![FrozenChunk { sp: 2, bottom: 3, pc: 4, words: vec![77] }];
+        let frozen = vec![FrozenChunk { sp: 2, bottom: 3, pc: 4, words: vec![77, 4] }];
         let capture = Capture { tid: 42, time: 1000, registers: [5; 17], stack: vec![9; 3], frozen };
         let expected = Record::Alloc { capture, class: "byte[]".into(), bytes: 4096, object: Some(7) };
         assert_eq!(Record::decode(&encoded_allocation()), Some(expected));

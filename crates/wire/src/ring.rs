@@ -116,7 +116,7 @@ impl Ring {
     }
 
     fn first_word(&self, offset: usize) -> &AtomicU64 {
-        assert!(offset < CAPACITY && offset % WORD == 0);
+        assert!(offset < CAPACITY && offset.is_multiple_of(WORD));
         // SAFETY: the word is aligned and inside the mapping.
         unsafe { AtomicU64::from_ptr(self.at(offset).cast()) }
     }
@@ -159,7 +159,7 @@ impl Ring {
             let end = if tail < head { head } else { CAPACITY - WORD };
             let (span, next) = match self.first_word(tail).load(Acquire) {
                 WRAP if tail > head => (WORD, 0),
-                span if span == 0 || span > (end - tail) as u64 || span as usize % WORD != 0 => return,
+                span if span == 0 || span > (end - tail) as u64 || !span.is_multiple_of(WORD as u64) => return,
                 span => (span as usize, tail + span as usize),
             };
             buffer.clear();

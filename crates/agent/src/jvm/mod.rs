@@ -1,30 +1,193 @@
-//! The agent's life in a JVM.
+//! The agent's life in a JVM: load or attach, start, finish, detach.
 
+mod alloc;
+mod frozen;
+mod jni;
+mod jvmti;
+mod live;
+mod locks;
+mod rebind;
+mod recompile;
+mod service;
 mod vmstructs;
+mod waits;
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, OnceLock};
 
 use ascribe_wire::control::status;
+use ascribe_wire::{AttachResult, Head, Kind, Loan, Ring};
 
-use crate::entry::{self, guarded};
-use crate::{hello, session};
+use crate::entry::{guarded, lock};
+use crate::session::{self, Session};
+use crate::{hello, preload, signals, timers};
+pub use frozen::Frozen;
+use jni::{Jni, Object, Vm};
+use jvmti::{Event, Jvmti};
 use vmstructs::VmStructs;
 
+/// It outlives sessions, so that attaching again and again adds nothing to the process.
+static JVM: OnceLock<Jvm> = OnceLock::new();
+
+struct Jvm {
+    vm: Vm,
+    jvmti: Jvmti,
+    structs: VmStructs,
+    is_dead: AtomicBool,
+    /// Whether the current session has yet to send `Finished`.
+    is_unfinished: Mutex<bool>,
+}
+
+/// Runs the agent's side of a call from the JVM, if a session is open.
+#[inline(always)]
+fn callback<T>(work: impl FnOnce(&'static Jvm, &Session) -> T) -> Option<T> {
+    guarded(|| session::with(|session| Some(work(JVM.get()?, session))))??
+}
+
 /// Called by a JVM that starts with `-agentpath`. It never fails, since that would end the JVM.
-///
-/// # Safety
-/// `vm` must be the calling JVM's `JavaVM`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn Agent_OnLoad(vm: *const *const c_void, _options: *const c_char, _: *mut c_void) -> i32 {
+extern "C" fn Agent_OnLoad(vm: Vm, _options: *const c_char, _reserved: *mut c_void) -> i32 {
     guarded(|| {
-        entry::silence_panics();
-        if session::with(|_| ()).is_none() && !session::open_invited(hello::invitation()?) {
+        // Nested recorders name the agent twice, and under LD_PRELOAD the session is open already.
+        if JVM.get().is_some() || session::with(|_| ()).is_none() && !session::open_invited(hello::invitation()?) {
             return None;
         }
-        session::with(|session| session.control().status.set(status::JVM));
-        // SAFETY: a JavaVM starts with a pointer to its function table, which lies in libjvm.
-        VmStructs::of_library_at(unsafe { *vm })?.flag(c"DebugNonSafepoints")?.switch_on_by_default();
-        Some(())
+        let jvm = Jvm::get(vm)?;
+        session::with(|session| jvm.prepare(session));
+        jvm.jvmti.switch(Event::VmInit, true)
     });
     0
+}
+
+/// Called by a running JVM, on its attach listener's thread.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn Agent_OnAttach(vm: Vm, options: *const c_char, _reserved: *mut c_void) -> i32 {
+    // SAFETY: the options are null or a C string.
+    let options = unsafe { options.as_ref().map(|options| CStr::from_ptr(options)) };
+    let result = guarded(|| attach(vm, Loan::parse(options?.to_str().ok()?)?));
+    result.flatten().unwrap_or(AttachResult::Failed) as i32
+}
+
+fn attach(vm: Vm, loan: Loan) -> Option<AttachResult> {
+    if !service::evict() {
+        return Some(AttachResult::Busy);
+    }
+    let file = File::options().read(true).write(true).open(&loan.ring_path);
+    let Ok(ring) = file.and_then(|file| Ring::map(file.as_fd())) else { return Some(AttachResult::NoRing) };
+    let (jvm, jni) = (Jvm::get(vm)?, vm.jni()?);
+    session::open(ring, loan.config, None);
+    session::with(|session| jvm.prepare(session));
+    Some(if jvm.start(jni) { AttachResult::Started } else { AttachResult::Failed })
+}
+
+extern "C" fn on_init(_: Jvmti, jni: Jni, _thread: Object) {
+    guarded(|| JVM.get().map(|jvm| jvm.start(jni)));
+}
+
+extern "C" fn on_death(_: Jvmti, jni: Jni) {
+    guarded(|| JVM.get().map(|jvm| jvm.is_dead.store(true, SeqCst)));
+    callback(|jvm, session| jvm.finish(session, Some(jni)));
+}
+
+extern "C" fn on_thread_start(_: Jvmti, _: Jni, _thread: Object) {
+    callback(|_, session| timers::follow_this_thread(session));
+}
+
+/// Whether timers are wanted that `pthread_create` does not start.
+fn must_find_threads(session: &Session) -> bool {
+    session.config.cpu_timer.is_some() && !preload::is_active()
+}
+
+fn uses_jvmti(session: &Session) -> bool {
+    session.config.alloc_interval.is_some() || session.config.lock_threshold.is_some() || must_find_threads(session)
+}
+
+impl Jvm {
+    fn get(vm: Vm) -> Option<&'static Jvm> {
+        if JVM.get().is_none() {
+            let (structs, jvmti) = (VmStructs::of_library_at(vm.function_table())?, Jvmti::new(vm)?);
+            jvmti.set_callbacks(&[
+                (Event::VmInit, on_init as *const ()),
+                (Event::VmDeath, on_death as *const ()),
+                (Event::ThreadStart, on_thread_start as *const ()),
+                (Event::MonitorContendedEnter, locks::on_contended_enter as *const ()),
+                (Event::MonitorContendedEntered, locks::on_contended_entered as *const ()),
+                (Event::SampledObjectAlloc, alloc::on_sample as *const ()),
+            ]);
+            jvmti.switch(Event::VmDeath, true);
+            JVM.get_or_init(|| Jvm { vm, jvmti, structs, is_dead: false.into(), is_unfinished: false.into() });
+        }
+        JVM.get()
+    }
+
+    /// Starts what needs no running JVM.
+    fn prepare(&self, session: &Session) {
+        *lock(&self.is_unfinished) = true;
+        session.control().status.set(status::JVM);
+        self.structs.switch_on_by_default(c"DebugNonSafepoints");
+        signals::claim(session);
+        if session.config.cpu_timer.is_some() {
+            timers::follow_all_threads(session);
+        }
+        if must_find_threads(session) {
+            self.jvmti.switch(Event::ThreadStart, true);
+        }
+        alloc::start(self, session);
+    }
+
+    /// Starts the rest. Without the agent's thread nothing could detach later, so then it does that at once.
+    fn start(&'static self, jni: Jni) -> bool {
+        session::with(|session| {
+            frozen::learn_layout(self, session, jni);
+            if session.config.recompile && session.invitation.is_none() {
+                recompile::discard_compiled_code(self, session, jni);
+            }
+            locks::start(self, session, jni);
+        });
+        let is_served = service::spawn();
+        if !is_served {
+            self.detach(Some(jni));
+        }
+        is_served
+    }
+
+    /// Runs `work` on the agent's thread, which becomes a Java thread only if a source needs that.
+    fn with_jni(&self, work: impl Fn(Option<Jni>)) {
+        let is_needed = !self.is_dead.load(SeqCst) && session::with(uses_jvmti) == Some(true);
+        if !is_needed || !self.vm.attached(service::THREAD_NAME, |jni| work(Some(jni))) {
+            work(None);
+        }
+    }
+
+    fn finish(&self, session: &Session, jni: Option<Jni>) {
+        // Held throughout, so that a dying JVM waits for a report that the agent's thread has begun.
+        let mut is_unfinished = lock(&self.is_unfinished);
+        if std::mem::take(&mut *is_unfinished) {
+            if let Some(jni) = jni {
+                self.stop_sources(session, jni);
+                waits::flush_all(session);
+                live::report(self, session, jni);
+            }
+            session.send(&Head { kind: Kind::Finished, value: 0, detail: 0, text: "" });
+        }
+    }
+
+    fn stop_sources(&self, session: &Session, jni: Jni) {
+        alloc::stop(self, session);
+        locks::stop(self, session, jni);
+    }
+
+    fn detach(&self, jni: Option<Jni>) {
+        if let Some(jni) = jni {
+            session::with(|session| self.stop_sources(session, jni));
+            self.jvmti.switch(Event::ThreadStart, false);
+            live::forget_all(jni);
+        }
+        session::close();
+        waits::forget_all();
+    }
 }

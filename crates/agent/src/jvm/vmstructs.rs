@@ -2,14 +2,16 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
+use crate::memory;
+
 /// Stands for the exported tables of the JVM that the agent lives in. They are part of libjvm, so they are trusted.
 #[derive(Clone, Copy)]
 pub struct VmStructs {
-    library: *mut c_void,
+    library: usize,
 }
 
 /// A boolean `-XX` flag.
-pub struct Flag {
+struct Flag {
     value: *mut bool,
     is_default: bool,
 }
@@ -31,20 +33,17 @@ unsafe fn name_at(address: usize) -> Option<&'static CStr> {
 impl VmStructs {
     /// Finds the tables of the library that holds `address`. Other JVMs than HotSpot give `None` from every lookup.
     pub fn of_library_at(address: *const c_void) -> Option<VmStructs> {
-        // SAFETY: dladdr fills `info`, for which zero is valid too, and RTLD_NOLOAD runs no code.
-        let library = unsafe {
-            let mut info: libc::Dl_info = std::mem::zeroed();
-            libc::dladdr(address, &mut info);
-            libc::dlopen(info.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD)
-        };
-        (!library.is_null()).then_some(VmStructs { library })
+        // SAFETY: the path is a C string, and RTLD_NOLOAD runs no code.
+        let library =
+            unsafe { libc::dlopen(memory::library_at(address)?.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        (!library.is_null()).then_some(VmStructs { library: library as usize })
     }
 
     /// The value of the exported variable `gHotSpotVM<name>`.
     fn export(self, name: &str) -> Option<usize> {
         let symbol = format!("gHotSpotVM{name}\0");
         // SAFETY: the name is a C string, and each of these variables is one word.
-        unsafe { libc::dlsym(self.library, symbol.as_ptr().cast()).cast::<usize>().as_ref().copied() }
+        unsafe { libc::dlsym(self.library as *mut c_void, symbol.as_ptr().cast()).cast::<usize>().as_ref().copied() }
     }
 
     /// The word in `column` of the first row of `table` whose named columns match `keys`.
@@ -73,8 +72,27 @@ impl VmStructs {
         self.lookup("Type", &[("TypeName", class)], "Size")
     }
 
+    pub fn is_on(self, flag: &CStr) -> Option<bool> {
+        // SAFETY: the flag is a static boolean of libjvm.
+        self.flag(flag).map(|flag| unsafe { flag.value.read_volatile() })
+    }
+
+    /// Switches a flag on, unless the user has set it.
+    pub fn switch_on_by_default(self, flag: &CStr) {
+        if let Some(flag) = self.flag(flag).filter(|flag| flag.is_default) {
+            // SAFETY: the flag is a static, writable boolean of libjvm.
+            unsafe { flag.value.write_volatile(true) };
+        }
+    }
+
+    /// The `InstanceKlass` that declares a `Method`.
+    pub fn holder(self, method: usize) -> Option<usize> {
+        let path = [(c"Method", c"_constMethod"), (c"ConstMethod", c"_constants"), (c"ConstantPool", c"_pool_holder")];
+        path.into_iter().try_fold(method, |address, (class, field)| memory::word(address + self.offset(class, field)?))
+    }
+
     /// Finds a flag, which must be a boolean one.
-    pub fn flag(self, name: &CStr) -> Option<Flag> {
+    fn flag(self, name: &CStr) -> Option<Flag> {
         /// The bits of a flag's `_flags` that say where its value came from.
         const ORIGIN: u32 = 0xf;
 
@@ -87,21 +105,6 @@ impl VmStructs {
             let flag = (first..).step_by(size).take(count).find(|flag| name_at(flag + name_offset) == Some(name))?;
             let is_default = load::<u32>(flag + self.offset(class, c"_flags")?) & ORIGIN == 0;
             Some(Flag { value: load(flag + self.offset(class, c"_addr")?), is_default })
-        }
-    }
-}
-
-impl Flag {
-    pub fn is_on(&self) -> bool {
-        // SAFETY: the flag is a static boolean of libjvm.
-        unsafe { self.value.read_volatile() }
-    }
-
-    /// Switches the flag on, unless the user has set it.
-    pub fn switch_on_by_default(&self) {
-        if self.is_default {
-            // SAFETY: the flag is a static, writable boolean of libjvm.
-            unsafe { self.value.write_volatile(true) };
         }
     }
 }

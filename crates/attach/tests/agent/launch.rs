@@ -34,8 +34,7 @@ fn debug_non_safepoints_is_on_unless_the_user_says_otherwise() {
         for (option, expected) in [("", "true"), ("-XX:-DebugNonSafepoints", "false")] {
             let arguments = format!("-XX:+UnlockDiagnosticVMOptions {option} Life");
             let mut target = Target::launch(&mut java(jdk, &arguments), Config::default()).ready();
-            target.say("flag");
-            assert_eq!(target.line(), expected, "JDK {jdk}");
+            assert_eq!(target.ask("flag"), expected, "JDK {jdk}");
         }
     }
 }
@@ -53,7 +52,7 @@ fn the_agent_keeps_no_file_open() {
 fn a_jvm_runs_after_its_recorder_is_gone() {
     let environment = Listener::new(&Config::default()).unwrap().environment();
     let mut target = Target::start(java(17, "Life").envs(environment)).ready();
-    assert!(!fs::read_to_string(format!("/proc/{}/maps", target.pid())).unwrap().contains("ascribe-ring"));
+    assert!(!target.proc_file("maps").contains("ascribe-ring"));
     target.end_quietly();
 }
 
@@ -81,6 +80,6 @@ fn a_hello_with_the_wrong_token_is_ignored() {
     let (_, invitation) = environment.iter_mut().find(|(name, _)| name == "ASCRIBE_RECORDER").unwrap();
     *invitation = format!("{}/1", invitation.to_str().unwrap().rsplit_once('/').unwrap().0).into();
     let target = Target::start(java(17, "Life").envs(environment)).ready();
-    assert!(fs::read_to_string(format!("/proc/{}/maps", target.pid())).unwrap().contains("ascribe-ring"));
+    assert!(target.proc_file("maps").contains("ascribe-ring"));
     assert!(listener.accept().is_empty());
 }

@@ -43,3 +43,26 @@ pub fn java(jdk: u32, arguments: &str) -> Command {
     command.args(["-Xmx256m", "-cp"]).arg(classes()).args(arguments.split_whitespace());
     command
 }
+
+/// Each JDK from 11 on with each collector that its build has, as options for `java`.
+pub fn collectors(jdk: u32) -> Vec<String> {
+    let mut names = vec!["SerialGC", "ParallelGC", "G1GC", "ZGC"];
+    names.extend((jdk >= 17).then_some("ShenandoahGC"));
+    names.extend((jdk == 21).then_some("ZGC -XX:+ZGenerational"));
+    names.extend((jdk == 25).then_some("G1GC -XX:+UseCompactObjectHeaders"));
+    names.iter().map(|name| format!("-XX:+UnlockExperimentalVMOptions -XX:+Use{name}")).collect()
+}
+
+pub fn compile(compiler: &str, source: &str, name: &str, options: &[&str]) -> PathBuf {
+    let program = output_directory().join(name);
+    let warnings = ["-O1", "-Wall", "-Werror", "-pthread"];
+    build(Command::new(compiler).args(warnings).args(options).arg(sources().join(source)).arg("-o").arg(&program));
+    program
+}
+
+pub fn native(mode: &str) -> Command {
+    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+    let mut command = Command::new(PROGRAM.get_or_init(|| compile("cc", "native.c", "native", &[])));
+    command.arg(mode);
+    command
+}

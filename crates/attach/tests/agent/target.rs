@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use ascribe_attach::{Channel, Config, Listener, Record};
+use ascribe_attach::{Channel, Config, Listener, NoteCode, Record};
 
 /// Only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -102,6 +102,51 @@ impl Target {
         self
     }
 
+    /// Sends a command, and returns the answer.
+    pub fn ask(&mut self, command: &str) -> String {
+        self.say(command);
+        self.line()
+    }
+
+    pub fn ask_number(&mut self, command: &str) -> u64 {
+        self.ask(command).parse().unwrap()
+    }
+
+    /// Records until the first channel has answered `finish`.
+    pub fn finish(&mut self) {
+        self.channels[0].finish();
+        self.until(|target| target.records.iter().any(|(_, record)| *record == Record::Finished).then_some(()));
+    }
+
+    pub fn notes(&self) -> Vec<NoteCode> {
+        let code = |(_, record): &(u32, Record)| match record {
+            Record::Note { code, .. } => Some(*code),
+            _ => None,
+        };
+        self.records.iter().filter_map(code).collect()
+    }
+
+    /// The CPU time that the samples of `pid` stand for.
+    pub fn cpu_time(&self, pid: u32) -> u64 {
+        let weight = |(owner, record): &(u32, Record)| match record {
+            Record::Cpu { weight_ns, .. } if *owner == pid => *weight_ns,
+            _ => 0,
+        };
+        self.records.iter().map(weight).sum()
+    }
+
+    pub fn proc_file(&self, name: &str) -> String {
+        fs::read_to_string(format!("/proc/{}/{name}", self.pid())).unwrap()
+    }
+
+    /// The ids of the threads whose names start with `prefix`.
+    pub fn threads(&self, prefix: &str) -> Vec<u32> {
+        let tasks = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        let named = tasks
+            .filter(|task| fs::read_to_string(task.path().join("comm")).is_ok_and(|name| name.starts_with(prefix)));
+        named.map(|task| task.file_name().to_str().unwrap().parse().unwrap()).collect()
+    }
+
     fn error_lines(&mut self) -> Vec<String> {
         let mut text = String::new();
         self.errors.rewind().and_then(|()| self.errors.read_to_string(&mut text)).unwrap();
@@ -120,6 +165,12 @@ impl Target {
         let Ending { status, output, errors } = self.end();
         assert!(status.success() && output.is_empty() && errors.is_empty(), "{status}: {output:?} {errors:?}");
     }
+}
+
+#[track_caller]
+pub fn assert_near(measured: u64, truth: u64, percent: u64, context: &str) {
+    println!("{context}: {:.1}%", measured as f64 * 100.0 / truth as f64);
+    assert!(measured.abs_diff(truth) * 100 <= truth * percent, "{context}: {measured} is far from {truth}");
 }
 
 impl Drop for Target {

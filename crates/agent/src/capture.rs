@@ -1,0 +1,67 @@
+//! Copies the calling thread's stack into a record. All of it is async-signal-safe.
+
+use ascribe_wire::{Encoder, Head, MAX_STACK, NoteCode, now};
+
+use crate::jvm::Frozen;
+use crate::memory;
+use crate::session::Session;
+use crate::x86_64::{self, Registers};
+
+/// A stack pointer further than this from its thread's stack end is on some other stack, such as a coroutine's.
+const LARGEST_STACK: usize = 1 << 30;
+const FOREIGN_STACK_COPY: usize = 64 << 10;
+
+unsafe extern "C" {
+    /// Where the first thread's stack ends. The loader sets it before any code runs.
+    safe static __libc_stack_end: usize;
+}
+
+/// A capture whose size is known, but whose bytes are not copied yet.
+pub struct Snapshot<'a> {
+    pub time: u64,
+    registers: &'a Registers,
+    stack_size: usize,
+    frozen: Frozen,
+}
+
+/// Calls `work` with a snapshot of the caller.
+pub fn here<T>(work: impl FnOnce(&Snapshot) -> T) -> T {
+    x86_64::with_own_registers(|registers| work(&Snapshot::new(registers)))
+}
+
+fn stack_size(stack_pointer: usize) -> usize {
+    // glibc keeps every thread's descriptor, but the first's, right above its stack.
+    // SAFETY: pthread_self only reads the thread pointer.
+    let descriptor = unsafe { libc::pthread_self() } as usize;
+    let sizes = [descriptor, __libc_stack_end].into_iter().filter_map(|end| end.checked_sub(stack_pointer));
+    sizes.min().filter(|&size| size <= LARGEST_STACK).map_or(FOREIGN_STACK_COPY, |size| size.min(MAX_STACK))
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(registers: &'a Registers) -> Snapshot<'a> {
+        let stack_size = stack_size(x86_64::stack_pointer(registers));
+        Snapshot { time: now(), registers, stack_size, frozen: Frozen::of_this_thread() }
+    }
+
+    pub fn size(&self) -> usize {
+        Encoder::CAPTURE_SIZE + self.stack_size + self.frozen.size()
+    }
+
+    pub fn write(&self, session: &Session, encoder: &mut Encoder) {
+        encoder.numbers(&[memory::thread_id() as u64, self.time]);
+        encoder.numbers(self.registers);
+        encoder.bytes(self.stack_size, |buffer| {
+            let copied = memory::copy(x86_64::stack_pointer(self.registers), buffer);
+            if copied == 0 && !memory::is_permitted() {
+                session
+                    .note(NoteCode::StackUnreadable, "the program may not call process_vm_readv, so it has no stacks");
+            }
+            copied
+        });
+        self.frozen.write(encoder);
+    }
+
+    pub fn send(&self, session: &Session, head: &Head) -> bool {
+        session.send_with(head, self.size(), |encoder| self.write(session, encoder))
+    }
+}

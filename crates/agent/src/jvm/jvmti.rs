@@ -1,0 +1,231 @@
+//! The few functions of JVMTI that the agent calls. An index here is the specification's function number less one.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::{ptr, slice};
+
+use super::jni::{Method, Object, Vm, call, functions};
+
+const VERSION_1_2: i32 = 0x3001_0200;
+
+#[derive(Clone, Copy)]
+pub enum Event {
+    VirtualThreadUnmount = 47,
+    VirtualThreadMount = 48,
+    VmInit = 50,
+    VmDeath = 51,
+    ThreadStart = 52,
+    CompiledMethodLoad = 68,
+    MonitorContendedEnter = 75,
+    MonitorContendedEntered = 76,
+    SampledObjectAlloc = 86,
+}
+
+/// The positions of bits in `jvmtiCapabilities`.
+#[derive(Clone, Copy)]
+pub enum Capability {
+    TagObjects = 0,
+    CompiledMethodLoadEvents = 27,
+    MonitorEvents = 28,
+    RetransformClasses = 37,
+    SampledObjectAllocEvents = 43,
+    VirtualThreads = 44,
+}
+
+/// `jvmtiHeapReferenceCallback`.
+pub type ReferenceCallback = extern "C" fn(
+    kind: i32,
+    details: Option<&i32>,
+    class_tag: i64,
+    referrer_class_tag: i64,
+    size: i64,
+    tag: &mut i64,
+    referrer_tag: *mut i64,
+    length: i32,
+    context: *mut c_void,
+) -> i32;
+
+#[repr(C)]
+struct Frame {
+    method: Method,
+    location: i64,
+}
+
+#[repr(C)]
+struct StackInfo {
+    thread: Object,
+    state: i32,
+    frames: *const Frame,
+    count: i32,
+}
+
+/// A `jvmtiEnv*`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Jvmti(usize);
+
+impl Jvmti {
+    functions! {
+        17 fn get_current_thread(thread: &mut Option<Object>) -> i32;
+        44 fn is_modifiable_class(class: Object, result: &mut bool) -> i32;
+        46 fn deallocate(memory: *const c_void) -> i32;
+        47 fn get_class_signature(class: Object, signature: &mut *const c_char, generic: *mut c_void) -> i32;
+        64 fn get_method_declaring_class(method: Method, class: &mut Option<Object>) -> i32;
+        77 fn get_loaded_classes(count: &mut i32, classes: &mut *const Object) -> i32;
+        99 fn get_all_stack_traces(depth: i32, stacks: &mut *const StackInfo, count: &mut i32) -> i32;
+        105 fn get_tag(object: Object, tag: &mut i64) -> i32;
+        106 pub fn set_tag(object: Object, tag: i64) -> i32;
+        114 fn follow(filter: i32, class: usize, start: usize, callbacks: &[usize; 16], context: *mut c_void) -> i32;
+        121 fn set_event_callbacks(callbacks: *const usize, size: i32) -> i32;
+        122 pub fn generate_events(event: i32) -> i32;
+        125 fn set_extension_event_callback(event: i32, callback: *const ()) -> i32;
+        126 fn dispose() -> i32;
+        141 fn add_capabilities(capabilities: &u128) -> i32;
+        142 fn relinquish_capabilities(capabilities: &u128) -> i32;
+        151 fn retransform_classes(count: i32, classes: *const Object) -> i32;
+        155 pub fn set_heap_sampling_interval(bytes: i32) -> i32;
+    }
+
+    pub fn new(vm: Vm) -> Option<Jvmti> {
+        vm.environment(VERSION_1_2).map(Jvmti)
+    }
+
+    /// Runs `work` in an environment of its own, whose tags and capabilities end with it.
+    pub fn temporary<T>(vm: Vm, work: impl FnOnce(Jvmti) -> Option<T>) -> Option<T> {
+        let jvmti = Jvmti::new(vm)?;
+        let result = work(jvmti);
+        jvmti.dispose();
+        result
+    }
+
+    pub fn add(self, capability: Capability) -> Option<()> {
+        (self.add_capabilities(&(1 << capability as u32)) == 0).then_some(())
+    }
+
+    pub fn relinquish(self, capability: Capability) {
+        self.relinquish_capabilities(&(1 << capability as u32));
+    }
+
+    /// Replaces all callbacks of standard events.
+    pub fn set_callbacks(self, callbacks: &[(Event, *const ())]) {
+        let mut table = [0; Event::SampledObjectAlloc as usize - Event::VmInit as usize + 1];
+        for &(event, callback) in callbacks {
+            table[event as usize - Event::VmInit as usize] = callback as usize;
+        }
+        self.set_event_callbacks(table.as_ptr(), size_of_val(&table) as i32);
+    }
+
+    /// Sets the callback of one of HotSpot's own events.
+    pub fn set_extension_callback(self, event: Event, callback: *const ()) -> Option<()> {
+        (self.set_extension_event_callback(event as i32, callback) == 0).then_some(())
+    }
+
+    pub fn switch(self, event: Event, is_on: bool) -> Option<()> {
+        type SetEventNotificationMode = unsafe extern "C" fn(Jvmti, i32, i32, Option<Object>, ...) -> i32;
+        // SAFETY: this is the table's second entry, with the specification's signature.
+        let error = unsafe {
+            let function = (*(self.0 as *const *const SetEventNotificationMode)).add(1).read();
+            function(self, is_on.into(), event as i32, None)
+        };
+        (error == 0).then_some(())
+    }
+
+    pub fn current_thread(self) -> Option<Object> {
+        let mut thread = None;
+        self.get_current_thread(&mut thread);
+        thread
+    }
+
+    pub fn is_modifiable(self, class: Object) -> bool {
+        let mut result = false;
+        self.is_modifiable_class(class, &mut result);
+        result
+    }
+
+    pub fn declaring_class(self, method: Method) -> Option<Object> {
+        let mut class = None;
+        self.get_method_declaring_class(method, &mut class);
+        class
+    }
+
+    pub fn tag(self, object: Object) -> i64 {
+        let mut tag = 0;
+        self.get_tag(object, &mut tag);
+        tag
+    }
+
+    pub fn retransform(self, classes: &[Object]) -> bool {
+        self.retransform_classes(classes.len() as i32, classes.as_ptr()) == 0
+    }
+
+    /// Walks the heap from its roots, with the program stopped.
+    pub fn follow_references(self, callback: ReferenceCallback, context: *mut c_void) -> bool {
+        let mut callbacks = [0; 16];
+        callbacks[1] = callback as usize;
+        self.follow(0, 0, 0, &callbacks, context) == 0
+    }
+
+    /// Reads and frees an array that the JVM has allocated.
+    ///
+    /// # Safety
+    /// `items` must be null, or `count` items that a function of this environment returned.
+    unsafe fn consume<T, R>(self, items: *const T, count: usize, read: impl FnOnce(&[T]) -> R) -> Option<R> {
+        // SAFETY: the caller's promise.
+        let result = (!items.is_null()).then(|| read(unsafe { slice::from_raw_parts(items, count) }));
+        self.deallocate(items.cast());
+        result
+    }
+
+    /// A class's name as Java writes it.
+    pub fn class_name(self, class: Object) -> Option<String> {
+        let mut signature = ptr::null();
+        (self.get_class_signature(class, &mut signature, ptr::null_mut()) == 0).then_some(())?;
+        // SAFETY: the call succeeded, so this is a C string for the caller to free.
+        unsafe {
+            let length = CStr::from_ptr(signature).count_bytes();
+            self.consume(signature.cast(), length, |bytes| java_name(&String::from_utf8_lossy(bytes)))
+        }
+    }
+
+    /// Local references to all classes.
+    pub fn loaded_classes(self) -> Option<Vec<Object>> {
+        let (mut count, mut classes) = (0, ptr::null());
+        self.get_loaded_classes(&mut count, &mut classes);
+        // SAFETY: the call has set both, or neither.
+        unsafe { self.consume(classes, count as usize, <[Object]>::to_vec) }
+    }
+
+    /// The methods on the stacks of all platform threads.
+    pub fn running_methods(self) -> Option<Vec<Method>> {
+        const DEPTH: i32 = 4096;
+
+        let (mut count, mut stacks) = (0, ptr::null());
+        self.get_all_stack_traces(DEPTH, &mut stacks, &mut count);
+        // SAFETY: the call has set both, or neither, and the frames lie in the same allocation.
+        unsafe {
+            self.consume(stacks, count as usize, |stacks| {
+                let stacks = stacks.iter().filter(|stack| stack.count > 0);
+                let frames = stacks.flat_map(|stack| slice::from_raw_parts(stack.frames, stack.count as usize));
+                frames.map(|frame| frame.method).collect()
+            })
+        }
+    }
+}
+
+fn java_name(signature: &str) -> String {
+    let element = signature.trim_start_matches('[');
+    let name = match element {
+        "Z" => "boolean",
+        "B" => "byte",
+        "C" => "char",
+        "S" => "short",
+        "I" => "int",
+        "J" => "long",
+        "F" => "float",
+        "D" => "double",
+        _ => element.strip_prefix('L').and_then(|name| name.strip_suffix(';')).unwrap_or(element),
+    };
+    // A hidden class has its address after a dot, and a lambda's class also a serial number. Both vary between runs.
+    let name = name.split('.').next().unwrap_or(name);
+    let name = name.find("$$Lambda").map_or(name, |start| &name[..start + "$$Lambda".len()]);
+    name.replace('/', ".") + &"[]".repeat(signature.len() - element.len())
+}

@@ -1,0 +1,141 @@
+//! Notices when threads block on monitors, and when they park on the locks of `java.util.concurrent`.
+
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+use ascribe_wire::NoteCode;
+
+use super::jni::{Field, Jni, Object};
+use super::jvmti::{Capability, Event, Jvmti};
+use super::rebind::NativeMethod;
+use super::{Jvm, callback, waits};
+use crate::session::Session;
+
+/// The classes of the blockers that mean a lock. Any other means a condition, a queue or an idle pool.
+const BLOCKERS: [&CStr; 4] = [
+    c"java/util/concurrent/locks/ReentrantLock$Sync",
+    c"java/util/concurrent/locks/ReentrantReadWriteLock$Sync",
+    c"java/util/concurrent/locks/StampedLock",
+    c"java/util/concurrent/Semaphore$Sync",
+];
+const EVENTS: [Event; 4] = [
+    Event::MonitorContendedEnter,
+    Event::MonitorContendedEntered,
+    Event::VirtualThreadUnmount,
+    Event::VirtualThreadMount,
+];
+
+static JDK: OnceLock<Option<Jdk>> = OnceLock::new();
+
+/// What is needed of the JDK's classes.
+struct Jdk {
+    thread_id: Field,
+    park_blocker: Field,
+    /// Each with the name of the lock's public class.
+    blockers: Vec<(Object, String)>,
+    park: Option<NativeMethod>,
+}
+
+/// One thread can be in both at once: a virtual thread unmounts while it waits for a monitor.
+#[derive(Clone, Copy)]
+enum Cause {
+    Monitor,
+    Park,
+}
+
+impl Jdk {
+    fn find(jvm: &Jvm, jni: Jni) -> Option<Jdk> {
+        let thread = jni.class(c"java/lang/Thread")?;
+        let blocker = |name: &&CStr| {
+            let public_name = name.to_str().ok()?.trim_end_matches("$Sync").replace('/', ".");
+            Some((jni.new_global(jni.class(name)?)?, public_name))
+        };
+        let unsafe_class = jni.class(c"jdk/internal/misc/Unsafe").or_else(|| jni.class(c"sun/misc/Unsafe"));
+        Some(Jdk {
+            thread_id: jni.field(thread, c"tid", c"J")?,
+            park_blocker: jni.field(thread, c"parkBlocker", c"Ljava/lang/Object;")?,
+            blockers: BLOCKERS.iter().filter_map(blocker).collect(),
+            park: unsafe_class.and_then(|class| NativeMethod::find(jvm, jni, class, c"park", c"(ZJ)V")),
+        })
+    }
+
+    fn get() -> Option<&'static Jdk> {
+        JDK.get()?.as_ref()
+    }
+
+    fn key(&self, jni: Jni, thread: Object, cause: Cause) -> u64 {
+        (jni.long_field(thread, self.thread_id) as u64) << 1 | cause as u64
+    }
+}
+
+pub fn start(jvm: &Jvm, session: &Session, jni: Jni) {
+    if session.config.lock_threshold.is_none() {
+        return;
+    }
+    let jdk = JDK.get_or_init(|| jni.with_locals(16, || Jdk::find(jvm, jni)));
+    let Some(jdk) = jdk.as_ref().filter(|_| jvm.jvmti.add(Capability::MonitorEvents).is_some()) else {
+        return session.note(NoteCode::LockUnsupported, "this JVM does not report lock waits");
+    };
+    // A virtual thread parks by unmounting. Before JDK 21 these calls fail, and there is nothing to miss.
+    if jvm.jvmti.add(Capability::VirtualThreads).is_some() {
+        jvm.jvmti.set_extension_callback(Event::VirtualThreadUnmount, on_unmount as *const ());
+        jvm.jvmti.set_extension_callback(Event::VirtualThreadMount, on_mount as *const ());
+    }
+    for event in EVENTS {
+        jvm.jvmti.switch(event, true);
+    }
+    if jdk.park.as_ref().and_then(|method| method.bind(jni, park as *const () as usize)).is_none() {
+        session.note(NoteCode::LockUnsupported, "only monitors are recorded, since Unsafe.park could not be wrapped");
+    }
+}
+
+pub fn stop(jvm: &Jvm, session: &Session, jni: Jni) {
+    let Some(jdk) = Jdk::get().filter(|_| session.config.lock_threshold.is_some()) else { return };
+    for event in EVENTS {
+        jvm.jvmti.switch(event, false);
+    }
+    if let Some(method) = &jdk.park {
+        method.bind(jni, method.original);
+    }
+}
+
+pub extern "C" fn on_contended_enter(jvmti: Jvmti, jni: Jni, thread: Object, monitor: Object) {
+    callback(|_, session| {
+        let key = Jdk::get().filter(|_| session.is_sampling())?.key(jni, thread, Cause::Monitor);
+        jvmti.class_name(jni.class_of(monitor)).map(|class| waits::begin(session, key, class))
+    });
+}
+
+pub extern "C" fn on_contended_entered(_: Jvmti, jni: Jni, thread: Object, _monitor: Object) {
+    callback(|_, session| Jdk::get().map(|jdk| waits::end(session, jdk.key(jni, thread, Cause::Monitor))));
+}
+
+/// Begins a wait if `thread` is about to park on a lock, and returns its key.
+fn begin_park(session: &Session, jni: Jni, thread: Object) -> Option<u64> {
+    let jdk = Jdk::get().filter(|_| session.is_sampling())?;
+    let blocker = jni.object_field(thread, jdk.park_blocker)?;
+    let (_, class) = jdk.blockers.iter().find(|&&(class, _)| jni.is_instance(blocker, class))?;
+    let key = jdk.key(jni, thread, Cause::Park);
+    waits::begin(session, key, class.clone());
+    Some(key)
+}
+
+extern "C" fn on_unmount(_: Jvmti, jni: Jni, thread: Object) {
+    callback(|_, session| begin_park(session, jni, thread));
+}
+
+extern "C" fn on_mount(_: Jvmti, jni: Jni, thread: Object) {
+    callback(|_, session| Jdk::get().map(|jdk| waits::end(session, jdk.key(jni, thread, Cause::Park))));
+}
+
+/// Stands in for `Unsafe.park`.
+extern "C" fn park(jni: Jni, this: Object, is_absolute: u8, time: i64) {
+    let Some(method) = Jdk::get().and_then(|jdk| jdk.park.as_ref()) else { return };
+    let key = callback(|jvm, session| begin_park(session, jni, jvm.jvmti.current_thread()?));
+    // SAFETY: this is the function that the JVM had bound to the method, so it has this function's signature.
+    let original = unsafe { std::mem::transmute::<usize, extern "C" fn(Jni, Object, u8, i64)>(method.original) };
+    original(jni, this, is_absolute, time);
+    if let Some(key) = key.flatten() {
+        callback(|_, session| waits::end(session, key));
+    }
+}

@@ -1,0 +1,80 @@
+//! Has the JVM throw compiled code away, by retransforming, unchanged, the classes that it was compiled from.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use ascribe_wire::NoteCode;
+
+use super::jni::{Jni, Method};
+use super::jvmti::{Capability, Event, Jvmti};
+use super::vmstructs::VmStructs;
+use super::{Jvm, rebind};
+use crate::entry::{guarded, lock};
+use crate::memory;
+use crate::session::Session;
+
+const HANDLED: i64 = 1;
+/// Classes are retransformed this many at a time, which bounds each pause.
+const BATCH: usize = 256;
+
+static COMPILED: Mutex<BTreeSet<Method>> = Mutex::new(BTreeSet::new());
+
+pub fn discard_compiled_code(jvm: &Jvm, session: &Session, jni: Jni) {
+    let discard = |jvmti| jni.with_locals(1 << 16, || retransform_owners(jvm.structs, jvmti, jni));
+    if Jvmti::temporary(jvm.vm, discard).is_none() {
+        session.note(NoteCode::RecompileFailed, "the JVM kept its compiled code, whose inlining data is coarse");
+    }
+}
+
+extern "C" fn on_compiled_method(_: Jvmti, method: Option<Method>) {
+    guarded(|| lock(&COMPILED).extend(method));
+}
+
+fn compiled_methods(jvmti: Jvmti) -> Option<BTreeSet<Method>> {
+    jvmti.add(Capability::CompiledMethodLoadEvents)?;
+    jvmti.set_callbacks(&[(Event::CompiledMethodLoad, on_compiled_method as *const ())]);
+    jvmti.switch(Event::CompiledMethodLoad, true)?;
+    jvmti.generate_events(Event::CompiledMethodLoad as i32);
+    jvmti.switch(Event::CompiledMethodLoad, false);
+    Some(std::mem::take(&mut lock(&COMPILED)))
+}
+
+/// Returns a test for whether a method has code that is entered in the middle of a loop.
+fn loop_detector(structs: VmStructs) -> Option<impl Fn(Method) -> Option<bool>> {
+    let head = structs.offset(c"InstanceKlass", c"_osr_nmethods_head")?;
+    let link = structs.offset(c"nmethod", c"_osr_link")?;
+    let owner = structs.offset(c"nmethod", c"_method").or_else(|| structs.offset(c"CompiledMethod", c"_method"))?;
+    Some(move |method: Method| {
+        let method = method.address()?;
+        let first = memory::word(structs.holder(method)? + head);
+        let list = std::iter::successors(first, |code| memory::word(code + link)).take_while(|&code| code != 0);
+        Some(list.take(1024).any(|code| memory::word(code + owner) == Some(method)))
+    })
+}
+
+fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> {
+    jvmti.add(Capability::TagObjects)?;
+    jvmti.add(Capability::RetransformClasses)?;
+    let compiled = compiled_methods(jvmti)?;
+    // A call in progress goes on in the old version of its method, which is never compiled again. A hot loop that
+    // does not return would be interpreted for good, so its class is spared.
+    let is_looping = loop_detector(structs)?;
+    let running: BTreeSet<Method> = jvmti.running_methods()?.into_iter().collect();
+    for &method in running.intersection(&compiled).filter(|&&method| is_looping(method) != Some(false)) {
+        jvmti.set_tag(jvmti.declaring_class(method)?, HANDLED);
+    }
+    // Unless it tracks what code depends on, a JVM drops all code at its first retransformation, of whatever class.
+    let mut classes = vec![rebind::own_class(jni)?];
+    for class in compiled.into_iter().filter_map(|method| jvmti.declaring_class(method)) {
+        if jvmti.tag(class) != HANDLED && jvmti.is_modifiable(class) {
+            jvmti.set_tag(class, HANDLED);
+            classes.push(class);
+        } else {
+            jni.delete_local(class);
+        }
+    }
+    // One class that the JVM refuses fails its whole batch.
+    let one_by_one = |batch: &[_]| batch.chunks(1).filter(|class| jvmti.retransform(class)).count() > 0;
+    let done = classes.chunks(BATCH).filter(|batch| jvmti.retransform(batch) || one_by_one(batch)).count();
+    (done > 0).then_some(())
+}

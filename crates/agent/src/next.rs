@@ -1,0 +1,39 @@
+//! The functions that `preload` replaces, as the next library in the search order defines them.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A thread may leave its start routine by unwinding, through `pthread_exit` or cancellation.
+pub type StartRoutine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
+pub type Strings = *const *const c_char;
+
+macro_rules! next {
+    ($($name:ident: fn($($parameter:ty),*) -> $result:ty;)*) => {
+        $(pub fn $name() -> unsafe extern "C" fn($($parameter),*) -> $result {
+            static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+            if ADDRESS.load(Relaxed).is_null() {
+                // SAFETY: the name is a C string.
+                let address = unsafe { libc::dlsym(libc::RTLD_NEXT, concat!(stringify!($name), "\0").as_ptr().cast()) };
+                ADDRESS.store(address, Relaxed);
+            }
+            // SAFETY: libc defines the function, with this signature.
+            unsafe { std::mem::transmute::<*mut c_void, _>(ADDRESS.load(Relaxed)) }
+        })*
+
+        /// Looks all of them up now, since `dlsym` is safe neither in a signal handler nor after `vfork`.
+        pub fn resolve() {
+            $($name();)*
+        }
+    };
+}
+
+next! {
+    pthread_create: fn(*mut libc::pthread_t, *const libc::pthread_attr_t, StartRoutine, *mut c_void) -> c_int;
+    sigaction: fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+    signal: fn(c_int, libc::sighandler_t) -> libc::sighandler_t;
+    execve: fn(*const c_char, Strings, Strings) -> c_int;
+    execv: fn(*const c_char, Strings) -> c_int;
+    execvp: fn(*const c_char, Strings) -> c_int;
+    _exit: fn(c_int) -> !;
+}

@@ -1,0 +1,78 @@
+//! Everything that depends on the processor.
+
+use std::arch::{asm, naked_asm};
+
+/// In DWARF order, as [`ascribe_wire::Capture`] has them.
+pub type Registers = [u64; 17];
+
+pub fn stack_pointer(registers: &Registers) -> usize {
+    registers[7] as usize
+}
+
+pub fn interrupted_registers(context: &libc::ucontext_t) -> Registers {
+    use libc::{REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+    use libc::{REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};
+    [
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9, REG_R10, REG_R11,
+        REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+    ]
+    .map(|index| context.uc_mcontext.gregs[index as usize] as u64)
+}
+
+/// Calls `work` with the registers that unwinding needs. They describe a frame that stays intact until it returns.
+#[inline(never)]
+pub fn with_own_registers<T>(work: impl FnOnce(&Registers) -> T) -> T {
+    let mut registers = [0; 17];
+    // SAFETY: the stores stay inside `registers`.
+    unsafe {
+        asm!(
+            "mov [rdi + 8 * 3], rbx",
+            "mov [rdi + 8 * 6], rbp",
+            "mov [rdi + 8 * 7], rsp",
+            "mov [rdi + 8 * 12], r12",
+            "mov [rdi + 8 * 13], r13",
+            "mov [rdi + 8 * 14], r14",
+            "mov [rdi + 8 * 15], r15",
+            "lea rax, [rip]",
+            "mov [rdi + 8 * 16], rax",
+            in("rdi") registers.as_mut_ptr(),
+            out("rax") _,
+            options(nostack, preserves_flags),
+        );
+    }
+    work(&registers)
+}
+
+/// The address in a coloured pointer of generational ZGC. The one set "remapped" bit, among bits 12 to 15, says where
+/// the address begins.
+pub fn uncolour(pointer: usize) -> usize {
+    match pointer >> 12 & 0xf {
+        0 => 0,
+        remapped => pointer >> (13 + remapped.trailing_zeros()),
+    }
+}
+
+/// The entry point of the library when it is run as a program, with no loader and no libc. That program only keeps
+/// files open for a JVM during an attach: it writes its pid to descriptor 0, and exits when it is closed.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+extern "C" fn ascribe_lender_main() -> ! {
+    naked_asm!(
+        "mov eax, {getpid}",
+        "syscall",
+        "push rax",
+        "xor edi, edi",
+        "mov rsi, rsp",
+        "mov edx, 8",
+        "mov eax, {write}",
+        "syscall",
+        "mov eax, {read}",
+        "syscall",
+        "mov eax, {exit}",
+        "syscall",
+        getpid = const libc::SYS_getpid,
+        write = const libc::SYS_write,
+        read = const libc::SYS_read,
+        exit = const libc::SYS_exit,
+    )
+}

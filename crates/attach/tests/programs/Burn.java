@@ -1,0 +1,72 @@
+import com.sun.management.OperatingSystemMXBean;
+import java.lang.management.ManagementFactory;
+import java.lang.reflect.Proxy;
+import java.util.concurrent.ThreadFactory;
+
+/** Uses CPU time, at several depths and on several kinds of thread. */
+public class Burn {
+    static final int DEPTH = 200;
+    static volatile Object sink;
+
+    public static void main(String[] arguments) throws Exception {
+        Commands.serve(Burn.class);
+    }
+
+    static long cpuTime() {
+        return ((OperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean()).getProcessCpuTime();
+    }
+
+    static long threads() throws Exception {
+        long start = cpuTime();
+        while (cpuTime() - start < 1_000_000_000L) {
+            Commands.start(Thread::new, () -> sink = Commands.spin(5_000_000)).join();
+        }
+        return cpuTime() - start;
+    }
+
+    static int descend(int depth, Commands.Task task) throws Exception {
+        if (depth == 0) {
+            task.run();
+            return 0;
+        }
+        return descend(depth - 1, task) + 1;
+    }
+
+    static String deep() throws Exception {
+        descend(5000, () -> {
+            System.out.println("ready");
+            System.in.read();
+        });
+        return "done";
+    }
+
+    /** Virtual threads that yield at a known depth, and make garbage so that their chunks get moved. */
+    static String virtual() throws Exception {
+        ThreadFactory factory = Commands.virtualThreads();
+        for (int i = 0; i < 4; i++) {
+            Commands.start(factory, () -> {
+                while (true) {
+                    descend(DEPTH, Burn::yieldAndSpin);
+                }
+            });
+        }
+        return "started";
+    }
+
+    static void yieldAndSpin() {
+        for (int i = 0; i < 10; i++) {
+            Thread.yield();
+            sink = new byte[200_000];
+            sink = Commands.spin(100_000);
+        }
+    }
+
+    static String takeSignal() throws Exception {
+        Class<?> signal = Class.forName("sun.misc.Signal");
+        Class<?> handler = Class.forName("sun.misc.SignalHandler");
+        Object ignore = Proxy.newProxyInstance(Burn.class.getClassLoader(), new Class<?>[] {handler}, (p, m, a) -> null);
+        Object urgent = signal.getConstructor(String.class).newInstance("URG");
+        signal.getMethod("handle", signal, handler).invoke(null, urgent, ignore);
+        return "done";
+    }
+}

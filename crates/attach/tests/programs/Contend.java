@@ -1,0 +1,130 @@
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.ThreadFactory;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.concurrent.locks.StampedLock;
+
+/**
+ * Makes one thread wait for another. Each command returns bounds of the waiting time in nanoseconds: how long the lock
+ * was held against a blocked waiter, and how long the waiter took to get it.
+ */
+public class Contend {
+    static final class Gate {}
+
+    interface Guard {
+        void hold(Commands.Task task) throws Exception;
+    }
+
+    static final Gate GATE = new Gate();
+    static ThreadFactory threads = Thread::new;
+
+    public static void main(String[] arguments) throws Exception {
+        Commands.serve(Contend.class);
+    }
+
+    static String useVirtualThreads() throws Exception {
+        threads = Commands.virtualThreads();
+        return "done";
+    }
+
+    static void awaitBlocked(Thread thread) {
+        while (thread.getState() == Thread.State.RUNNABLE) {
+            Thread.yield();
+        }
+    }
+
+    static String contend(Guard guard) throws Exception {
+        long[] bounds = new long[2];
+        Thread[] waiter = new Thread[1];
+        for (int round = 0; round < 5; round++) {
+            guard.hold(() -> {
+                waiter[0] = Commands.start(threads, () -> {
+                    long start = System.nanoTime();
+                    guard.hold(() -> bounds[1] += System.nanoTime() - start);
+                });
+                awaitBlocked(waiter[0]);
+                long start = System.nanoTime();
+                Thread.sleep(10);
+                bounds[0] += System.nanoTime() - start;
+            });
+            waiter[0].join();
+        }
+        return bounds[0] + " " + bounds[1];
+    }
+
+    static String contend(Lock lock) throws Exception {
+        return contend(task -> {
+            lock.lock();
+            task.run();
+            lock.unlock();
+        });
+    }
+
+    static String monitor() throws Exception {
+        return contend(task -> {
+            synchronized (GATE) {
+                task.run();
+            }
+        });
+    }
+
+    static String reentrant() throws Exception {
+        return contend(new ReentrantLock());
+    }
+
+    static String readWrite() throws Exception {
+        return contend(new ReentrantReadWriteLock().writeLock());
+    }
+
+    static String stamped() throws Exception {
+        return contend(new StampedLock().asWriteLock());
+    }
+
+    static String semaphore() throws Exception {
+        Semaphore semaphore = new Semaphore(1);
+        return contend(task -> {
+            semaphore.acquire();
+            task.run();
+            semaphore.release();
+        });
+    }
+
+    /** Many short waits. */
+    static String many() throws Exception {
+        Lock lock = new ReentrantLock();
+        long[] waited = new long[1];
+        for (int round = 0; round < 3000; round++) {
+            lock.lock();
+            Thread waiter = Commands.start(threads, () -> {
+                long start = System.nanoTime();
+                lock.lock();
+                waited[0] += System.nanoTime() - start;
+                lock.unlock();
+            });
+            awaitBlocked(waiter);
+            LockSupport.parkNanos(100_000);
+            lock.unlock();
+            waiter.join();
+        }
+        return Long.toString(waited[0]);
+    }
+
+    static String idle() throws Exception {
+        new LinkedBlockingQueue<Object>().poll(20, TimeUnit.MILLISECONDS);
+        new CountDownLatch(1).await(20, TimeUnit.MILLISECONDS);
+        synchronized (GATE) {
+            GATE.wait(20);
+        }
+        return "done";
+    }
+
+    static String stuck() {
+        awaitBlocked(Commands.start(threads, new Semaphore(0)::acquire));
+        return "done";
+    }
+}
