@@ -15,4 +15,5 @@ mod random;
 mod session;
 mod signals;
 mod timers;
+mod weights;
 mod x86_64;

@@ -3,37 +3,21 @@
 //! The kernel checks these timers only at its tick. So they run on the clock that also advances only then, by a whole
 //! tick for the thread that is running, and each starts at a random phase. The expected weight of a thread's samples
 //! then equals its CPU time, however short it lives. On the precise clock, all after its last tick would be lost.
-//!
-//! On a crowded machine the scheduler makes a thread meet more or fewer ticks than its share. So later samples of a
-//! thread are corrected towards its precise clock, gradually, lest one stack be charged for what ran before it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use std::{fs, io, mem, ptr};
 
-use ascribe_wire::NoteCode;
+use ascribe_wire::{NoteCode, read_clock};
 
 use crate::entry::{guarded, lock};
 use crate::session::{self, Session};
-use crate::{memory, random, signals};
+use crate::{memory, random, signals, weights};
 
 /// Tells the agent's timers from the program's.
 const MARK: usize = 0xa5c7_1be0;
-
-/// Each sample makes up for this fraction of what the thread's earlier samples have missed.
-const CORRECTION_DIVISOR: i64 = 8;
-
-/// For the signal handler, by timer id: the id in the high half, and in the low half the thread's CPU time in
-/// microseconds that has been charged. A timer that finds another's entry starts afresh, which biases nothing.
-static CHARGED: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
-
-fn charged(timer: i32) -> &'static AtomicU64 {
-    &CHARGED[timer as usize % CHARGED.len()]
-}
 
 /// The timers by thread id.
 #[derive(Default)]
@@ -44,9 +28,8 @@ struct Timer(i32);
 
 impl Timer {
     fn start(thread: i32, interval: Duration) -> io::Result<Timer> {
-        /// In a CPU clock's id: a thread's clock, of the kind `CPUCLOCK_PROF`.
-        const THREAD_TICKS: i32 = 4;
-
+        // The id of a thread's CPU clock, of the kind `CPUCLOCK_PROF` and of the kind `CPUCLOCK_SCHED`.
+        let (tick_clock, precise_clock) = (!thread << 3 | 4, !thread << 3 | 6);
         // SAFETY: zero is a valid sigevent.
         let mut event: libc::sigevent = unsafe { mem::zeroed() };
         event.sigev_notify = libc::SIGEV_THREAD_ID;
@@ -55,10 +38,10 @@ impl Timer {
         event.sigev_value.sival_ptr = MARK as *mut c_void;
         let mut id = 0;
         // SAFETY: `event` and `id` are live.
-        if unsafe { libc::syscall(libc::SYS_timer_create, !thread << 3 | THREAD_TICKS, &event, &mut id) } != 0 {
+        if unsafe { libc::syscall(libc::SYS_timer_create, tick_clock, &event, &mut id) } != 0 {
             return Err(io::Error::last_os_error());
         }
-        charged(id).store(u64::MAX, Relaxed);
+        weights::open(id, read_clock(precise_clock) as i64);
         set(id, Duration::from_nanos(1 + random::below(interval.as_nanos() as u64)), interval);
         Ok(Timer(id))
     }
@@ -105,7 +88,11 @@ fn add(session: &Session, thread: i32, timers: &mut BTreeMap<i32, Timer>) {
 pub fn follow_this_thread(session: &Session) {
     static THREAD_END: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     extern "C" fn forget(_: *mut c_void) {
-        guarded(|| session::with(|session| lock(&session.timers.0).remove(&memory::thread_id())));
+        let settle = |session: &Session| {
+            let timer = lock(&session.timers.0).remove(&memory::thread_id())?;
+            session.config.cpu_timer.map(|interval| weights::close(timer.0, interval))
+        };
+        guarded(|| session::with(settle));
     }
 
     if session.config.cpu_timer.is_none() || !signals::is_claimed(session) {
@@ -155,18 +142,8 @@ impl Expiry {
 
     /// The CPU time in nanoseconds that this signal stands for. Call it once, on the signal's thread.
     pub fn weight(self, session: &Session) -> u64 {
-        let nominal = session.config.cpu_timer.unwrap_or_default().as_nanos() as i64 * (1 + i64::from(self.overruns));
-        let used = (ascribe_wire::read_clock(libc::CLOCK_THREAD_CPUTIME_ID) / 1000) as u32;
-        let (entry, owner) = (charged(self.timer).load(Relaxed), self.timer as u64);
-        let (weight, total) = if entry >> 32 == owner {
-            let missed = i64::from(used.wrapping_sub(entry as u32) as i32) * 1000 - nominal;
-            let weight = (nominal + missed / CORRECTION_DIVISOR).max(nominal / 4);
-            (weight, (entry as u32).wrapping_add((weight / 1000) as u32))
-        } else {
-            (nominal, used)
-        };
-        charged(self.timer).store(owner << 32 | u64::from(total), Relaxed);
-        weight as u64
+        let interval = session.config.cpu_timer.unwrap_or_default().as_nanos() as i64;
+        weights::charge(self.timer, interval * (1 + i64::from(self.overruns)))
     }
 
     pub fn disarm(self) {

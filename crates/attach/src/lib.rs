@@ -2,9 +2,11 @@ mod channel;
 mod error;
 mod library;
 mod listener;
+mod running;
 
 pub use ascribe_wire::{Capture, Config, FrozenChunk, MAX_STACK, NoteCode, OBJECT_IDS, Record};
 pub use channel::Channel;
 pub use error::Error;
 pub use library::is_agent;
 pub use listener::Listener;
+pub use running::attach;

@@ -95,7 +95,7 @@ impl Listener {
             _ => None,
         });
         let ring = file.filter(|_| bytes == hello).and_then(|file| Ring::map(file.as_fd()).ok());
-        Ok(peer_pid(connection).zip(ring).map(|(pid, ring)| Channel::new(pid, ring)))
+        Ok(peer_pid(connection.as_fd()).zip(ring).map(|(pid, ring)| Channel::new(pid, ring)))
     }
 }
 
@@ -110,7 +110,7 @@ fn watch(readiness: &OwnedFd, socket: &OwnedFd) -> Result<(), Errno> {
 }
 
 /// `None` for a peer outside this PID namespace, whose pid of 0 rustix cannot represent.
-fn peer_pid(connection: &OwnedFd) -> Option<u32> {
+pub(crate) fn peer_pid(connection: BorrowedFd) -> Option<u32> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut size = size_of_val(&peer) as libc::socklen_t;
     // SAFETY: `peer` is a live ucred of `size` bytes.

@@ -127,7 +127,7 @@ impl Layout {
         let (thread, chunk) = (jni.class(c"java/lang/Thread")?, jni.class(c"jdk/internal/vm/StackChunk")?);
         let java_thread = jni.long_field(jvm.jvmti.current_thread()?, jni.field(thread, c"eetop", c"J")?) as usize;
         // A chunk's stack follows its fields, whose size is the class's layout helper without its flag bits.
-        let chunk_class = jvm.structs.holder(jni.method(chunk, c"isEmpty", c"()Z")?.address()?)?;
+        let chunk_class = jvm.structs.holder_finder()?(jni.method(chunk, c"isEmpty", c"()Z")?.address()?)?;
         let stack = memory::half_word(chunk_class + jvm.structs.offset(c"Klass", c"_layout_helper")?)? as usize & !7;
         let bottom = offset(chunk, c"bottom", c"I").map(Bottom::Field);
         Some(Layout {

@@ -39,16 +39,27 @@ fn compiled_methods(jvmti: Jvmti) -> Option<BTreeSet<Method>> {
     Some(std::mem::take(&mut lock(&COMPILED)))
 }
 
-/// Returns a test for whether a method has code that is entered in the middle of a loop.
-fn loop_detector(structs: VmStructs) -> Option<impl Fn(Method) -> Option<bool>> {
+/// Returns a test for whether calls of a method may be hot loops that never return, given how many are in progress:
+/// it has code that is entered in the middle of a loop, and was not called much more often than that.
+fn endless_loop_detector(structs: VmStructs) -> Option<impl Fn(Method, u32) -> Option<bool>> {
+    /// No JDK keeps more bits of state below the count. Newer ones keep fewer, which only errs towards "endless".
+    const COUNT_SHIFT: u32 = 3;
+
     let head = structs.offset(c"InstanceKlass", c"_osr_nmethods_head")?;
     let link = structs.offset(c"nmethod", c"_osr_link")?;
     let owner = structs.offset(c"nmethod", c"_method").or_else(|| structs.offset(c"CompiledMethod", c"_method"))?;
-    Some(move |method: Method| {
+    let counters = structs.offset(c"Method", c"_method_counters")?;
+    let invocations = structs.offset(c"MethodCounters", c"_invocation_counter")?;
+    let holder = structs.holder_finder()?;
+    Some(move |method: Method, in_progress: u32| {
         let method = method.address()?;
-        let first = memory::word(structs.holder(method)? + head);
+        let first = memory::word(holder(method)? + head);
         let list = std::iter::successors(first, |code| memory::word(code + link)).take_while(|&code| code != 0);
-        Some(list.take(1024).any(|code| memory::word(code + owner) == Some(method)))
+        let loops = list.take(1024).any(|code| memory::word(code + owner) == Some(method));
+        Some(
+            loops
+                && memory::half_word(memory::word(method + counters)? + invocations)? >> COUNT_SHIFT <= 2 * in_progress,
+        )
     })
 }
 
@@ -58,10 +69,13 @@ fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> 
     let compiled = compiled_methods(jvmti)?;
     // A call in progress goes on in the old version of its method, which is never compiled again. A hot loop that
     // does not return would be interpreted for good, so its class is spared.
-    let is_looping = loop_detector(structs)?;
-    let running: BTreeSet<Method> = jvmti.running_methods()?.into_iter().collect();
-    for &method in running.intersection(&compiled).filter(|&&method| is_looping(method) != Some(false)) {
-        jvmti.set_tag(jvmti.declaring_class(method)?, HANDLED);
+    let is_endless = endless_loop_detector(structs)?;
+    let mut running = jvmti.running_methods()?;
+    running.sort_unstable();
+    for calls in running.chunk_by(PartialEq::eq) {
+        if compiled.contains(&calls[0]) && is_endless(calls[0], calls.len() as u32) != Some(false) {
+            jvmti.set_tag(jvmti.declaring_class(calls[0])?, HANDLED);
+        }
     }
     // Unless it tracks what code depends on, a JVM drops all code at its first retransformation, of whatever class.
     let mut classes = vec![rebind::own_class(jni)?];

@@ -85,10 +85,14 @@ impl VmStructs {
         }
     }
 
-    /// The `InstanceKlass` that declares a `Method`.
-    pub fn holder(self, method: usize) -> Option<usize> {
-        let path = [(c"Method", c"_constMethod"), (c"ConstMethod", c"_constants"), (c"ConstantPool", c"_pool_holder")];
-        path.into_iter().try_fold(method, |address, (class, field)| memory::word(address + self.offset(class, field)?))
+    /// Returns the way from a `Method` to the `InstanceKlass` that declares it.
+    pub fn holder_finder(self) -> Option<impl Fn(usize) -> Option<usize>> {
+        let path = [
+            self.offset(c"Method", c"_constMethod")?,
+            self.offset(c"ConstMethod", c"_constants")?,
+            self.offset(c"ConstantPool", c"_pool_holder")?,
+        ];
+        Some(move |method| path.iter().try_fold(method, |address, offset| memory::word(address + offset)))
     }
 
     /// Finds a flag, which must be a boolean one.

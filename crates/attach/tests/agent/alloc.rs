@@ -46,7 +46,12 @@ fn weights_are_unbiased_for_every_size() {
             target.records.clear();
             let truth = target.ask_number(command);
             for class in classes {
-                assert_near(allocated(&target, class), truth, 99, &format!("JDK {jdk} {class}"));
+                assert_near(
+                    allocated(&target, class),
+                    truth,
+                    if *jdk == 11 { 30 } else { 12 },
+                    &format!("JDK {jdk} {class}"),
+                );
             }
         }
         assert_eq!(target.channels[0].lost(), 0);

@@ -6,10 +6,19 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use ascribe_attach::{Channel, Config, Listener, NoteCode, Record};
+use ascribe_attach::{Channel, Config, Listener, NoteCode, Record, attach};
 
 /// Only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// What JVMs say of any agent: the first at launch, and the rest on attach from JDK 21 on.
+const JVM_NOTICES: [&str; 5] = [
+    "Picked up JAVA_TOOL_OPTIONS",
+    "A JVM TI agent has been loaded dynamically",
+    "If a serviceability tool is in use",
+    "If a serviceability tool is not in use",
+    "Dynamic loading of agents will be disallowed",
+];
 
 pub struct Target {
     child: Child,
@@ -27,7 +36,7 @@ pub struct Ending {
     pub status: ExitStatus,
     /// The lines of standard output that `line` has not taken.
     pub output: Vec<String>,
-    /// The lines of standard error, but for the JVM's notice of `JAVA_TOOL_OPTIONS`.
+    /// The lines of standard error, but for `JVM_NOTICES`.
     pub errors: Vec<String>,
 }
 
@@ -48,6 +57,20 @@ impl Target {
         let mut target = Target::start(command.envs(listener.environment()));
         target.listener = Some(listener);
         target
+    }
+
+    /// Starts `command`, and attaches once it is ready.
+    pub fn attached(command: &mut Command, config: Config) -> Target {
+        let mut target = Target::start(command).ready();
+        target.channels.push(attach(target.pid(), &config).unwrap());
+        target
+    }
+
+    /// Drops the channels, and waits until the agent's thread has ended.
+    pub fn detach(&mut self) {
+        self.channels.clear();
+        self.until(|target| (!target.proc_file("maps").contains("ascribe-ring")).then_some(()));
+        self.until(|target| target.threads("ascribe-agent").is_empty().then_some(()));
     }
 
     pub fn pid(&self) -> u32 {
@@ -150,7 +173,8 @@ impl Target {
     fn error_lines(&mut self) -> Vec<String> {
         let mut text = String::new();
         self.errors.rewind().and_then(|()| self.errors.read_to_string(&mut text)).unwrap();
-        text.lines().filter(|line| !line.starts_with("Picked up JAVA_TOOL_OPTIONS")).map(String::from).collect()
+        let is_notice = |line: &str| JVM_NOTICES.iter().any(|notice| line.contains(notice));
+        text.lines().filter(|line| !is_notice(line)).map(String::from).collect()
     }
 
     /// Closes standard input and records until the program has ended.

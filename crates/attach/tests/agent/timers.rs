@@ -108,8 +108,7 @@ fn a_preloaded_agent_without_a_recorder_is_inert() {
 fn every_thread_of_a_jvm_is_sampled() {
     for jdk in JDKS {
         let mut target = Target::launch(&mut java(jdk, "Burn"), every(1)).ready();
-        target.ask("threads");
-        let truth = target.ask_number("cpuTime");
+        let truth = target.ask_number("threads");
         assert_near(target.cpu_time(target.pid()), truth, 25, &format!("JDK {jdk}"));
         let timers = target.proc_file("timers").matches("ID:").count() / 2;
         assert!(timers.abs_diff(target.threads("").len()) <= 3, "JDK {jdk} has {timers} timers");

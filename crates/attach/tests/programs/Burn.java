@@ -18,10 +18,10 @@ public class Burn {
 
     static long threads() throws Exception {
         long start = cpuTime();
-        while (cpuTime() - start < 1_000_000_000L) {
+        while (cpuTime() - start < 700_000_000L) {
             Commands.start(Thread::new, () -> sink = Commands.spin(5_000_000)).join();
         }
-        return cpuTime() - start;
+        return cpuTime();
     }
 
     static int descend(int depth, Commands.Task task) throws Exception {
@@ -58,6 +58,20 @@ public class Burn {
             Thread.yield();
             sink = new byte[200_000];
             sink = Commands.spin(100_000);
+        }
+    }
+
+    /** Starts a hot loop that never returns. */
+    static String loop() {
+        Commands.start(Thread::new, Loop::run);
+        return "started";
+    }
+
+    static final class Loop {
+        static void run() {
+            while (true) {
+                sink = Commands.spin(100);
+            }
         }
     }
 
