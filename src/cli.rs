@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{completions, export, report};
+use crate::commands::{completions, export, report, view};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,6 +25,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     Report(report::Args),
+    View(view::Args),
     Export(export::Args),
     Completions(completions::Args),
 }
@@ -33,6 +34,7 @@ impl Cli {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self.verb {
             Verb::Report(args) => report::run(args),
+            Verb::View(args) => view::run(args),
             Verb::Export(args) => export::run(args),
             Verb::Completions(args) => completions::run(args),
         }

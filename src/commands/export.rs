@@ -10,7 +10,8 @@ use ascribe_formats::{collapsed, svg};
 use ascribe_model::{Severity, Status};
 use ascribe_query::amount::human;
 use ascribe_query::text::printable;
-use ascribe_query::{Profile, Recursion};
+use ascribe_query::{Detail, Profile, Recursion};
+use ascribe_web::{Sources, html};
 
 use crate::cli::Mistake;
 use crate::input::{Input, ProfileArgs, QueryArgs};
@@ -32,6 +33,9 @@ pub struct Args {
     /// The file to write [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// With html: put the costliest source files from this directory or source jar into the file; may be repeated
+    #[arg(long = "source", value_name = "DIR")]
+    sources: Vec<PathBuf>,
     #[command(flatten)]
     query: QueryArgs,
 }
@@ -40,6 +44,8 @@ pub struct Args {
 enum Format {
     /// `root;..;leaf VALUE` on each line
     Collapsed,
+    /// The viewer in one file
+    Html,
     /// A flame graph
     Svg,
 }
@@ -49,7 +55,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(output) = &args.output {
         refuse_to_overwrite(&input, output)?;
     }
-    let profile = input.load_for(&query)?;
+    if args.format != Format::Html && !args.sources.is_empty() {
+        return Err(Mistake("only --format html holds source: leave out --source".into()).into());
+    }
+    let sources = Sources::new(&args.sources)?;
+    let profile = if args.format == Format::Html { input.load(Detail::Events)? } else { input.load_for(&query)? };
     let (selection, title) = (profile.select(&query)?, input.title(&profile));
     warn(&profile);
     let tree = || selection.tree(&query.by, Recursion::Keep);
@@ -57,6 +67,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let out = &mut BufWriter::new(out);
         match args.format {
             Format::Collapsed => collapsed::write(&tree(), &profile.labels, out)?,
+            Format::Html => {
+                let page = html::page(&profile, &title, &query, &sources.with_jdk(&profile.runs));
+                out.write_all(page.map_err(io::Error::other)?.as_bytes())?;
+            }
             Format::Svg => {
                 let (tree, unit) = (tree(), selection.unit);
                 let subtitle = &format!("{}: {}; {}", selection.metric, human(tree.total(), unit), profile.quality);

@@ -3,3 +3,4 @@
 pub mod completions;
 pub mod export;
 pub mod report;
+pub mod view;

@@ -20,7 +20,7 @@ pub struct Heading<'a> {
 }
 
 pub fn write(tree: &Tree, labels: &Labels, unit: Unit, heading: &Heading, out: &mut dyn Write) -> io::Result<()> {
-    let limits = Limits { min_share: 0.3 / WIDTH, max_rows: 50_000, ..Limits::NONE };
+    let limits = Limits { min_share: 0.3 / WIDTH, max_rows: 50_000 };
     let rows = tree.outline(Direction::Down).rows(labels, limits);
     let levels = rows.iter().map(|row| row.depth + 1).max().unwrap_or(1);
     let (width, height) = (WIDTH + 2.0 * MARGIN, HEADER + f64::from(levels) * ROW_HEIGHT + MARGIN);

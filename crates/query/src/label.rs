@@ -103,8 +103,13 @@ impl Labels {
 
     /// A test of labels that runs `pattern` only once on each.
     pub fn matcher<'a>(&'a self, pattern: &'a Regex) -> impl FnMut(LabelId) -> bool + 'a {
+        self.test(|label| pattern.is_match(&label.text()))
+    }
+
+    /// Remembers what `test` said of each label.
+    pub fn test<'a>(&'a self, test: impl Fn(Label) -> bool + 'a) -> impl FnMut(LabelId) -> bool + 'a {
         let mut known = vec![None; self.count()];
-        move |id| *known[id.index()].get_or_insert_with(|| pattern.is_match(&self.get(id).text()))
+        move |id| *known[id.index()].get_or_insert_with(|| test(self.get(id)))
     }
 
     pub(crate) fn add_symbol(&mut self, symbol: Symbol) -> SymbolRef {

@@ -24,13 +24,12 @@ pub enum Direction {
 pub struct Limits {
     /// Of the outline's total.
     pub min_share: f64,
-    pub max_depth: u32,
     /// The largest are kept.
     pub max_rows: usize,
 }
 
 impl Limits {
-    pub const NONE: Self = Self { min_share: 0.0, max_depth: u32::MAX, max_rows: usize::MAX };
+    pub const NONE: Self = Self { min_share: 0.0, max_rows: usize::MAX };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +97,7 @@ impl Outline<'_> {
     /// This node at depth zero, then its descendants, each followed by its own: the largest sibling first.
     pub fn rows(self, labels: &Labels, limits: Limits) -> Vec<OutlineRow> {
         let min_total = (self.total.unsigned_abs() as f64 * limits.min_share).ceil() as u64;
-        let max_depth = limits.max_depth.min(if self.direction == Direction::Up { DEEPEST_UPWARDS } else { u32::MAX });
+        let max_depth = if self.direction == Direction::Up { DEEPEST_UPWARDS } else { u32::MAX };
         let mut slots = vec![u32::MAX; labels.count()];
         let mut queue = BinaryHeap::from([(self.total, Reverse(0))]);
         // A row, its children's place in this list, and while it waits in the queue, what lies beyond it.
@@ -172,7 +171,8 @@ impl Outline<'_> {
         self.tree.nodes[part.0 as usize].label
     }
 
-    fn row(&self, depth: u32) -> OutlineRow {
+    /// This node alone.
+    pub fn row(&self, depth: u32) -> OutlineRow {
         OutlineRow { depth, label: self.label, total: self.total, own: self.total - sum(&self.next) }
     }
 }

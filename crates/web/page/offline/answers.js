@@ -1,0 +1,95 @@
+// Answers the page's questions as src/api.rs does.
+
+import { outline } from "./outline.js";
+import { matcher } from "./parse.js";
+import { select } from "./select.js";
+import { labelOf, labelOrder } from "./snapshot.js";
+import { activity, tracks } from "./timeline.js";
+import { Tree } from "./tree.js";
+
+/** @import { Answers, Ask, Query, Questions } from "../types.js" */
+/** @import { Snapshot } from "./snapshot.js" */
+
+/**
+ * @param {Snapshot} snapshot
+ * @returns {Ask}
+ */
+export function answerer(snapshot) {
+  /** @type {{ key: string, tree: Tree } | undefined} */
+  let last;
+  const treeOf = (/** @type {Query} */ query, fold = false) => {
+    const key = JSON.stringify([query, fold]);
+    if (last?.key !== key)
+      last = { key, tree: new Tree(snapshot, select(snapshot, query), query.by ?? ["code"], fold) };
+    return last.tree;
+  };
+  const searcher = (/** @type {string | undefined} */ text) =>
+    text ? matcher(snapshot, "the search", text) : undefined;
+
+  /** @type {{ [K in keyof Questions]: (question: Questions[K], query: Query) => Answers[K] }} */
+  const answers = {
+    about: () => snapshot.about,
+    findings: () => ({ list: snapshot.findings, fixed: true }),
+    activity: (chart, query) => activity(snapshot, chart, query),
+    tracks: (chart, query) => tracks(snapshot, chart, query),
+    source: ({ frame }, query) => source(snapshot, treeOf({ ...query, by: ["line"] }), frame),
+    sums(_, query) {
+      const [{ metric, unit, window, sums }, { span }] = [select(snapshot, query), snapshot.about];
+      const from = Math.max(window.from, span?.from ?? 0);
+      return { metric, unit, range: span && { from, to: Math.max(from, Math.min(window.to, span.to)) }, ...sums };
+    },
+    metrics: (_, query) =>
+      snapshot.about.metrics.map((name) => {
+        const { unit, sums } = select(snapshot, { ...query, metric: name });
+        return { name, unit, total: sums.total };
+      }),
+    outline(question, query) {
+      const [matches, tree] = [searcher(question.search), treeOf(query, question.fold)];
+      const { ancestors, rows } = outline(snapshot, tree, question);
+      const labels = [...ancestors, ...rows].map(([, id]) => [
+        id,
+        { ...labelOf(snapshot, id), matched: id !== 0 && matches?.(id) },
+      ]);
+      return { ancestors, rows, labels: Object.fromEntries(labels), matched: matches ? tree.matched(matches) : null };
+    },
+    costs({ sort, reverse, limit, search }, query) {
+      const [matches, tree] = [searcher(search), treeOf(query)];
+      const costs = rankedCosts(snapshot, tree).filter(({ id }) => matches?.(id) ?? true);
+      if (sort === "total") costs.sort((a, b) => b.total - a.total);
+      if (sort === "name") costs.sort((a, b) => labelOrder(snapshot, a.id, b.id));
+      if (reverse) costs.reverse();
+      const rows = costs.slice(0, limit).map(({ id, self, total }) => ({ label: labelOf(snapshot, id), self, total }));
+      return { rows, count: costs.length, matched: matches ? tree.matched(matches) : null };
+    },
+  };
+  return async (ask, question, query) => answers[ask](question, query);
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {Tree} tree
+ */
+function rankedCosts(snapshot, tree) {
+  const costs = [...tree.costs((label) => label)].map(([id, { self, total }]) => ({ id, self, total }));
+  return costs.sort((a, b) => b.self - a.self || b.total - a.total || labelOrder(snapshot, a.id, b.id));
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {Tree} tree By line.
+ * @param {string} frame
+ * @returns {Answers["source"]}
+ */
+function source(snapshot, tree, frame) {
+  const own = rankedCosts(snapshot, tree)
+    .map(({ id }) => labelOf(snapshot, id))
+    .filter(({ name, kind }) => kind && name === frame);
+  const { file, line: hottest } = own.find(({ line }) => line !== 0) ?? own[0] ?? { file: "", line: 0 };
+  const costs = tree.costs((id) => {
+    const place = labelOf(snapshot, id);
+    return place.line !== 0 && place.file === file && (file || place.name === frame) ? place.line : undefined;
+  });
+  /** @type {Answers["source"]["lines"]} */
+  const lines = [...costs].map(([line, { total, self }]) => [line, total, self]);
+  return { file, hottest, lines, found: Object.hasOwn(snapshot.sources, file) ? snapshot.sources[file] : null };
+}

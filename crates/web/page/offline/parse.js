@@ -1,0 +1,90 @@
+// The parts of a query that are written as text.
+
+import { labelText } from "../format.js";
+import { labelTest } from "./snapshot.js";
+
+/** @import { Query, Range } from "../types.js" */
+/** @import { Snapshot } from "./snapshot.js" */
+
+/** @type {Record<string, number>} */
+const NANOSECONDS = { h: 3600e9, m: 60e9, s: 1e9, "": 1e9, ms: 1e6, us: 1e3, µs: 1e3, ns: 1 };
+const AMOUNT = /(\d+(?:\.\d+)?)\s*(ms|us|µs|ns|h|m|s|$)\s*/g;
+
+/**
+ * A test of labels by a regular expression.
+ * @param {Snapshot} snapshot
+ * @param {string} option What the expression was given for.
+ * @param {string} text
+ */
+export function matcher(snapshot, option, text) {
+  try {
+    const pattern = text.startsWith("(?i)") ? new RegExp(text.slice(4), "i") : new RegExp(text);
+    return labelTest(snapshot, (label) => pattern.test(labelText(label)));
+  } catch (cause) {
+    throw new Error(`bad regular expression for ${option}: ${/** @type {Error} */ (cause).message}`, { cause });
+  }
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {string} axis
+ */
+export function checkAxis({ about }, axis) {
+  if (!about.axes.includes(axis))
+    throw new Error(`this file has no axis "${axis}": choose from ${about.axes.join(", ")}`);
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {Query} query
+ */
+export function conditionsOf(snapshot, { focus, ignore, thread, where = [] }) {
+  const explicit = where.map((condition) => {
+    const [, axis, text] = /^(.*?)=(.*)$/s.exec(condition) ?? [];
+    if (!axis) throw new Error(`"${condition}" is no condition: write AXIS=REGEX, such as state=blocked`);
+    return { option: "--where", axis, text, keep: true };
+  });
+  const shorthands = [
+    { option: "--focus", axis: "code", text: focus, keep: true },
+    { option: "--ignore", axis: "code", text: ignore, keep: false },
+    { option: "--thread", axis: "thread", text: thread, keep: true },
+  ];
+  return [...shorthands, ...explicit].flatMap(({ option, axis, text, keep }) => {
+    if (typeof text !== "string") return [];
+    checkAxis(snapshot, axis);
+    return [{ axis, matches: matcher(snapshot, option, text), keep }];
+  });
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {Query} query
+ * @returns {Range}
+ */
+export function windowOf({ origin }, query) {
+  const [from, to] = [
+    query.from ? moment(query.from, origin) : -Infinity,
+    query.to ? moment(query.to, origin) : Infinity,
+  ];
+  if (from >= to) throw new Error("the time range is empty: --from must be earlier than --to");
+  return { from, to };
+}
+
+/**
+ * @param {string} text
+ * @param {number} origin
+ */
+function moment(text, origin) {
+  if (text.replace(AMOUNT, "") === "") {
+    return [...text.matchAll(AMOUNT)].reduce(
+      (sum, [, number, unit]) => sum + Math.round(Number(number) * NANOSECONDS[unit]),
+      0,
+    );
+  }
+  const time = /^\d{4}-\d\d-\d\d[T ]/.test(text)
+    ? Date.parse(/(Z|[+-]\d\d:\d\d)$/.test(text) ? text : `${text}Z`)
+    : NaN;
+  if (Number.isNaN(time))
+    throw new Error(`"${text}" is no time: write an offset such as 1.5s, or a UTC time such as 2025-03-01T12:00:00Z`);
+  return Math.round((time - origin) * 1e6);
+}

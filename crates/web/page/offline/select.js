@@ -1,0 +1,88 @@
+// The events that pass a query's filters.
+
+import { conditionsOf, windowOf } from "./parse.js";
+import { labelOf, nodeLabel } from "./snapshot.js";
+
+/** @import { Query, Range } from "../types.js" */
+/** @import { Snapshot } from "./snapshot.js" */
+/** @typedef {{ time: number, duration: number, value: number, context: number, code: number, category: number }} Event */
+/** @typedef {ReturnType<typeof select>} Selection */
+
+/**
+ * The part of an event's value that falls in a range.
+ * @param {Event} event
+ * @param {Range} range
+ */
+export function portion({ time, duration, value }, { from, to }) {
+  if (time >= from && time + duration <= to) return value;
+  const before = (/** @type {number} */ edge) => Math.trunc(value * Math.min(1, Math.max(0, (edge - time) / duration)));
+  return before(to) - before(from);
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {number} context
+ */
+export function stateOf(snapshot, context) {
+  const { state } = snapshot.contexts.keys;
+  return state && labelOf(snapshot, state[context]).name;
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {Query} query
+ */
+export function select(snapshot, query) {
+  const { metrics } = snapshot.about;
+  const metric = query.metric ?? metrics[0] ?? "samples";
+  if (query.metric && !metrics.includes(metric))
+    throw new Error(`this profile has no metric "${metric}": choose from ${metrics.join(", ")}`);
+  const named = (/** @type {string} */ name) => snapshot.series.find((series) => series.name === name);
+  const stored = named(metric);
+  const series = stored ?? named("cpu") ?? named("wall");
+  const [conditions, window] = [conditionsOf(snapshot, query), windowOf(snapshot, query)];
+  const tests = conditions.map((condition) => eventTest(snapshot, condition));
+  const foldsIdle = !query.idle && conditions.every(({ axis }) => axis !== "state");
+  const isIdle = snapshot.contexts.thread.map((_, context) => foldsIdle && stateOf(snapshot, context) === "idle");
+  const sums = { total: 0, idle: 0, unfiltered: 0 };
+  /** @type {{ event: Event, value: number }[]} */
+  const hits = [];
+  let time = 0;
+  series?.step.forEach((step, row) => {
+    time += step;
+    const { duration, context, code, category } = series;
+    const whole = (stored ? series.value : series.samples)[row];
+    const event = {
+      time,
+      duration: duration[row],
+      value: whole,
+      context: context[row],
+      code: code[row],
+      category: category[row],
+    };
+    const value = tests.every((test) => test(event)) ? portion(event, window) : 0;
+    sums.unfiltered += whole;
+    sums[isIdle[event.context] ? "idle" : "total"] += value;
+    if (value !== 0 && !isIdle[event.context]) hits.push({ event, value });
+  });
+  return { metric, unit: stored?.unit ?? "count", window, sums, hits };
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {ReturnType<typeof conditionsOf>[number]} condition
+ * @returns {(event: Event) => boolean}
+ */
+function eventTest(snapshot, { axis, matches, keep }) {
+  const { back } = snapshot.nodes;
+  const keys = snapshot.contexts.keys[axis];
+  const onPath = new Uint8Array(back.length);
+  if (!keys || keys.some((key) => key < 0)) {
+    for (let node = 1; node < back.length; node++)
+      onPath[node] = onPath[node - back[node]] || Number(matches(nodeLabel(snapshot, node, axis)));
+  }
+  return ({ context, code }) => {
+    const key = keys ? keys[context] : -code;
+    return (key < 0 ? onPath[-key] === 1 : matches(key)) === keep;
+  };
+}

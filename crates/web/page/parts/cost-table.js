@@ -1,0 +1,64 @@
+// Names with their self and total.
+
+import { h } from "../dom.js";
+import { costCell, frameName } from "./widgets.js";
+
+/** @import { CostRow, Scene } from "../types.js" */
+
+const MEANINGS = {
+  self: "The cost of the frame's own code",
+  total: "With all that it calls; recursion counts once",
+  name: undefined,
+};
+
+/**
+ * @param {Scene} scene
+ * @param {CostRow[]} rows
+ * @param {{ sort: string, reverse: boolean }} [order] With it, the headings sort.
+ */
+export function costTable(scene, rows, order) {
+  const { state } = scene;
+  const heading = (/** @type {keyof typeof MEANINGS} */ column) => {
+    const isSorted = order?.sort === column;
+    const isAscending = (column === "name") !== order?.reverse;
+    const href = state.href({ sort: column, reverse: isSorted && !order.reverse });
+    const attributes = {
+      class: column === "name" ? "name" : "cost",
+      title: MEANINGS[column],
+      "aria-sort": isSorted && (isAscending ? "ascending" : "descending"),
+    };
+    return h("th", attributes, order ? h("a", { id: `sort-${column}`, href }, column) : column);
+  };
+  const row = (/** @type {CostRow} */ { label, self, total }) =>
+    h(
+      "tr",
+      {},
+      costCell(scene, self),
+      costCell(scene, total),
+      h(
+        "td",
+        { class: "name" },
+        h("a", { href: state.href({ view: "callers", frame: label.name }) }, frameName(label)),
+      ),
+      h(
+        "td",
+        { class: "place" },
+        label.file
+          ? h(
+              "a",
+              { href: state.href({ view: "source", frame: label.name }), title: label.file },
+              label.file.split("/").at(-1),
+            )
+          : label.module,
+      ),
+    );
+  const headings = h(
+    "tr",
+    {},
+    heading("self"),
+    heading("total"),
+    heading("name"),
+    h("th", { class: "place" }, "where"),
+  );
+  return h("table", { class: "costs" }, h("thead", {}, headings), h("tbody", {}, rows.map(row)));
+}

@@ -1,0 +1,91 @@
+// The questions that the page asks and their answers, as src/api.rs defines them. Times are nanoseconds of offset.
+
+/**
+ * @typedef {object} Query
+ * @property {string | null} [metric]
+ * @property {string[]} [by]
+ * @property {string | null} [focus]
+ * @property {string | null} [ignore]
+ * @property {string | null} [thread]
+ * @property {string[]} [where]
+ * @property {string | null} [from]
+ * @property {string | null} [to]
+ * @property {boolean} [idle]
+ */
+
+/** @typedef {"nanoseconds" | "bytes" | "count" | "microjoules"} Unit */
+/** @typedef {{ from: number, to: number }} Range */
+/** @typedef {{ name: string, kind: string | null, module: string, file: string, line: number, matched?: boolean }} Label */
+/** @typedef {{ name: string, values: number[] }} Lane */
+/** @typedef {{ name: string, tid: number, process: string }} Thread */
+/** @typedef {{ rule: string, sentence: string, saving: number, advice: string, view: string, query: Query }} Finding */
+/** @typedef {[depth: number, label: number, total: number, self: number]} OutlineRow */
+/** @typedef {{ label: Label, self: number, total: number }} CostRow */
+/** @typedef {{ range: Range | null, buckets: number }} Chart */
+/** @typedef {{ total: number, values: number[], states: (number | null)[] }} TrackLane */
+/** @typedef {{ metric: string, unit: Unit, range: Range | null, total: number, idle: number, unfiltered: number }} Sums */
+
+/**
+ * @typedef {object} About
+ * @property {string} title
+ * @property {string} quality
+ * @property {boolean} complete
+ * @property {string[]} warnings
+ * @property {string[]} notes
+ * @property {string[]} metrics The default first.
+ * @property {string[]} axes
+ * @property {Range | null} span
+ * @property {number} resolution
+ */
+
+/**
+ * @typedef {object} Questions
+ * @property {{}} about
+ * @property {{}} sums
+ * @property {{}} metrics
+ * @property {{}} findings
+ * @property {Chart} activity
+ * @property {Chart & { limit: number }} tracks
+ * @property {{ direction: "down" | "up", fold?: boolean, around?: string, zoom?: number[], minShare: number,
+ *   maxRows: number, search?: string }} outline
+ * @property {{ sort: string, reverse?: boolean, limit: number, search?: string }} costs
+ * @property {{ frame: string }} source
+ */
+
+/**
+ * @typedef {object} Answers
+ * @property {About} about
+ * @property {Sums} sums
+ * @property {{ name: string, unit: Unit, total: number }[]} metrics
+ * @property {{ list: Finding[], fixed: boolean }} findings `fixed` if they do not follow the time range.
+ * @property {{ width: number, lanes: Lane[], stops: Lane[] }} activity
+ * @property {{ width: number, lanes: TrackLane[], threads: Thread[], count: number }} tracks
+ * @property {{ ancestors: OutlineRow[], rows: OutlineRow[], labels: Record<number, Label>, matched: number | null }} outline
+ * @property {{ rows: CostRow[], count: number, matched: number | null }} costs
+ * @property {{ file: string, hottest: number, lines: [line: number, total: number, self: number][],
+ *   found: { path: string, text: string } | null }} source
+ */
+
+/** @typedef {<K extends keyof Questions>(ask: K, question: Questions[K], query: Query) => Promise<Answers[K]>} Ask */
+
+/**
+ * What a view is drawn from.
+ * @typedef {object} Scene
+ * @property {About} about
+ * @property {import("./state.js").State} state
+ * @property {Query} query
+ * @property {Sums} sums Of `query`.
+ * @property {Ask} ask
+ * @property {number} width The pixels that the view may use.
+ * @property {(action: () => void) => void} whenShown Runs `action` once the view is in the document.
+ */
+
+/**
+ * @typedef {object} View
+ * @property {string} id
+ * @property {string} title
+ * @property {boolean} [showsTime] It has its own chart over time, and needs no strip above it.
+ * @property {(scene: Scene) => Promise<HTMLElement>} render
+ */
+
+export {};

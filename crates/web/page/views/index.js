@@ -1,0 +1,11 @@
+// The views, in the order of their tabs. A new view is one module and one entry here.
+
+import { callers } from "./callers.js";
+import { flame } from "./flame.js";
+import { methods } from "./methods.js";
+import { overview } from "./overview.js";
+import { source } from "./source.js";
+import { timeline } from "./timeline.js";
+import { tree } from "./tree.js";
+
+export const VIEWS = [overview, flame, tree, methods, callers, source, timeline];

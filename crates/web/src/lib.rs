@@ -1,0 +1,14 @@
+//! The viewer. The page asks questions that a [`Server`] answers from the profile, or that the page answers itself
+//! from the snapshot in an exported [`html`] file.
+
+mod about;
+mod api;
+mod assets;
+pub mod html;
+mod server;
+mod snapshot;
+mod sources;
+
+pub use api::Viewer;
+pub use server::Server;
+pub use sources::{SourceError, Sources};

@@ -1,0 +1,7 @@
+//! The reading verbs, run on profiles whose right answers are known.
+
+mod export;
+mod findings;
+mod fixture;
+mod server;
+mod terminal;
