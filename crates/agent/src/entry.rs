@@ -2,6 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
 
 /// Runs the agent's side of a call from the program. A panic ends here, as `None`, and `errno` is left as it was.
 #[inline(always)]
@@ -18,6 +19,14 @@ pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
 pub fn silence_panics() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| panic::set_hook(Box::new(|_| {})));
+}
+
+/// Waits some seconds for `condition`, and returns whether it came true. Never on one of the program's threads.
+pub fn poll(mut condition: impl FnMut() -> bool) -> bool {
+    (0..5000).any(|round| {
+        std::thread::sleep(Duration::from_millis(round.min(1)));
+        condition()
+    })
 }
 
 /// Locks `mutex` even if a panic was caught while it was held.

@@ -6,6 +6,29 @@ use std::{io, mem};
 
 use ascribe_wire::{Invitation, Message, Ring};
 
+unsafe extern "C" {
+    safe fn pthread_setcancelstate(state: i32, previous: &mut i32) -> i32;
+}
+
+/// Socket calls act on a thread's pending cancellation, which the program's `fork` or `exit` would not have done.
+struct Uncancellable(i32);
+
+impl Uncancellable {
+    fn begin() -> Uncancellable {
+        const DISABLE: i32 = 1;
+
+        let mut previous = 0;
+        pthread_setcancelstate(DISABLE, &mut previous);
+        Uncancellable(previous)
+    }
+}
+
+impl Drop for Uncancellable {
+    fn drop(&mut self) {
+        pthread_setcancelstate(self.0, &mut 0);
+    }
+}
+
 /// The invitation in the environment, if a recorder launched this program.
 pub fn invitation() -> Option<Invitation> {
     // SAFETY: the name is a C string, and so is any result, which is copied at once.
@@ -15,6 +38,7 @@ pub fn invitation() -> Option<Invitation> {
 
 /// Makes a ring and hands it to the recorder. `None` if no recorder listens.
 pub fn greet(invitation: &Invitation) -> Option<Ring> {
+    let _uncancellable = Uncancellable::begin();
     let socket = connect(invitation).ok()?;
     let (ring, file) = Ring::create().ok()?;
     send(&socket, &invitation.sign(Message::Hello), Some(file.as_fd())).then_some(ring)
@@ -22,6 +46,7 @@ pub fn greet(invitation: &Invitation) -> Option<Ring> {
 
 /// Makes the recorder's listener readable. Returns false if no recorder listens any more.
 pub fn wake(invitation: &Invitation) -> bool {
+    let _uncancellable = Uncancellable::begin();
     let sent = connect(invitation).map(|socket| send(&socket, &invitation.sign(Message::Wake), None));
     !sent.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }

@@ -8,14 +8,19 @@ use std::sync::atomic::Ordering::Relaxed;
 pub type StartRoutine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 pub type Strings = *const *const c_char;
 
+fn look_up(terminated_name: &str) -> *mut c_void {
+    // SAFETY: the name ends with a zero byte.
+    let find = |scope| unsafe { libc::dlsym(scope, terminated_name.as_ptr().cast()) };
+    // After an attach under glibc before 2.34, libpthread is loaded by the JVM but is none of this library's own.
+    Some(find(libc::RTLD_NEXT)).filter(|address| !address.is_null()).unwrap_or_else(|| find(libc::RTLD_DEFAULT))
+}
+
 macro_rules! next {
     ($($name:ident: fn($($parameter:ty),*) -> $result:ty;)*) => {
         $(pub fn $name() -> unsafe extern "C" fn($($parameter),*) -> $result {
             static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
             if ADDRESS.load(Relaxed).is_null() {
-                // SAFETY: the name is a C string.
-                let address = unsafe { libc::dlsym(libc::RTLD_NEXT, concat!(stringify!($name), "\0").as_ptr().cast()) };
-                ADDRESS.store(address, Relaxed);
+                ADDRESS.store(look_up(concat!(stringify!($name), "\0")), Relaxed);
             }
             // SAFETY: libc defines the function, with this signature.
             unsafe { std::mem::transmute::<*mut c_void, _>(ADDRESS.load(Relaxed)) }

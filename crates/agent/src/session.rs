@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use std::time::Duration;
 
-use ascribe_wire::control::{request, status};
+use ascribe_wire::control::request;
 use ascribe_wire::{Config, Control, Encoder, Head, Invitation, Kind, NoteCode, Ring};
 
+use crate::entry::poll;
 use crate::timers::Timers;
 use crate::{exit, hello, signals};
 
@@ -73,13 +74,9 @@ pub fn close() {
         return;
     }
     // A user that never leaves, such as a thread that the JVM froze on its way out, costs a leak and not a hang.
-    for _ in 0..1000 {
-        if USERS.load(SeqCst) == 0 {
-            // SAFETY: the pointer came from `open`, and no one else can reach it any more.
-            let session = unsafe { Box::from_raw(session) };
-            return session.control().status.set(status::DETACHED);
-        }
-        std::thread::sleep(Duration::from_millis(1));
+    if poll(|| USERS.load(SeqCst) == 0) {
+        // SAFETY: the pointer came from `open`, and no one else can reach it any more.
+        drop(unsafe { Box::from_raw(session) });
     }
 }
 

@@ -57,8 +57,9 @@ fn set_handler(handler: libc::sighandler_t, flags: c_int) {
     // SAFETY: zero is a valid sigaction, and the handler is `handle`, which is never unloaded, or no function at all.
     unsafe {
         let mut action = libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..mem::zeroed() };
-        // Another handler that interrupted this one and never returned would leave a record unfinished.
-        libc::sigfillset(&mut action.sa_mask);
+        // Another handler that interrupted this one and never returned would leave a record unfinished. That includes
+        // glibc's for thread cancellation, which sigfillset leaves out.
+        (&raw mut action.sa_mask).write_bytes(0xff, 1);
         next::sigaction()(SIGNAL, &action, ptr::null_mut());
     }
 }
@@ -74,7 +75,7 @@ pub fn claim(session: &Session) {
         handler if is_function(handler) => return concede(session),
         handler => {
             DISPLACED.store(handler, SeqCst);
-            set_handler(own_handler(), libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK);
+            set_handler(own_handler(), libc::SA_SIGINFO | libc::SA_RESTART);
         }
     }
     session.control().signal.store(SIGNAL, SeqCst);

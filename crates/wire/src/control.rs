@@ -15,8 +15,6 @@ pub mod request {
 /// Bits of [`Control::status`].
 pub mod status {
     pub const JVM: u32 = 1;
-    /// The agent has undone all it did to the target.
-    pub const DETACHED: u32 = 2;
 }
 
 /// Bits of [`Control::exit`].
@@ -70,14 +68,18 @@ impl Flags {
 
     pub fn set(&self, bits: u32) {
         if self.0.fetch_or(bits, SeqCst) & bits != bits {
-            self.futex(libc::FUTEX_WAKE, i32::MAX as u32, ptr::null());
+            self.wake();
         }
     }
 
     pub fn clear(&self, bits: u32) {
         if self.0.fetch_and(!bits, SeqCst) & bits != 0 {
-            self.futex(libc::FUTEX_WAKE, i32::MAX as u32, ptr::null());
+            self.wake();
         }
+    }
+
+    pub fn wake(&self) {
+        self.futex(libc::FUTEX_WAKE, i32::MAX as u32, ptr::null());
     }
 
     /// Sleeps while the bits equal `seen`, for at most `timeout`. It may return early.

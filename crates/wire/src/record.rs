@@ -49,9 +49,10 @@ pub struct Capture {
 /// They are on the thread's own stack. Let `a` be the address just above the slot that holds the return barrier. The
 /// oldest thawed frame's stack arguments or locals follow, then, aligned to 16 bytes, the frame of the nmethod
 /// `Continuation.enterSpecial`, which holds the `ContinuationEntry`. For a compiled frame without stack arguments
-/// that frame starts at `a`, and for an interpreted one just above its locals. It is `_frame_size` words long, and
-/// ends with a saved rbp and a return address in `Continuation.run`. Searching upwards from `a` for that address
-/// covers all cases.
+/// that frame starts at `a`, and for an interpreted one just above its locals. It is `_frame_size` words long (10
+/// on JDK 21 and 25), and ends with a saved rbp and a return address in `Continuation.run`.
+/// Searching upwards from `a + 72` for that address, in steps of 16 bytes from an address that is 8 modulo 16,
+/// covers all cases. The words on the way may hold stale code addresses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FrozenChunk {
     /// The youngest frame's stack pointer, as an index of words in the chunk's stack.
@@ -78,6 +79,7 @@ pub enum NoteCode {
     TimerFailed,
     /// The kernel does not let the agent copy stacks.
     StackUnreadable,
+    NoJvmti,
     AllocUnsupported,
     /// The `Live` records may include objects that are dead but not yet collected.
     LiveApproximate,
@@ -89,10 +91,11 @@ pub enum NoteCode {
 }
 
 impl NoteCode {
-    const ALL: [NoteCode; 8] = [
+    const ALL: [NoteCode; 9] = [
         NoteCode::SignalClash,
         NoteCode::TimerFailed,
         NoteCode::StackUnreadable,
+        NoteCode::NoJvmti,
         NoteCode::AllocUnsupported,
         NoteCode::LiveApproximate,
         NoteCode::LockUnsupported,
@@ -106,6 +109,7 @@ impl NoteCode {
             NoteCode::SignalClash => "signal-clash",
             NoteCode::TimerFailed => "timer-failed",
             NoteCode::StackUnreadable => "stack-unreadable",
+            NoteCode::NoJvmti => "no-jvmti",
             NoteCode::AllocUnsupported => "alloc-unsupported",
             NoteCode::LiveApproximate => "live-approximate",
             NoteCode::LockUnsupported => "lock-unsupported",
@@ -133,8 +137,8 @@ pub enum Record {
     Lock { capture: Capture, class: String, duration_ns: u64, weight_ns: u64 },
     /// A limitation to show the user. Each code comes at most once.
     Note { code: NoteCode, message: String },
-    /// All `Live` records and unfinished waits have been sent, because the recorder asked or the JVM is ending. It
-    /// comes at most once, and no allocation or lock is sampled afterwards.
+    /// All `Live` records and unfinished waits have been sent, because the recorder asked, or because a JVM with one
+    /// of these sources is ending. It comes at most once, and no allocation or lock is sampled afterwards.
     Finished,
 }
 

@@ -4,7 +4,7 @@ use ascribe_wire::{Head, Kind, NoteCode};
 
 use super::jni::{Jni, Object};
 use super::jvmti::{Capability, Event, Jvmti};
-use super::{Jvm, callback, live};
+use super::{callback, live};
 use crate::capture;
 use crate::session::Session;
 
@@ -12,21 +12,21 @@ fn interval(session: &Session) -> Option<i32> {
     session.config.alloc_interval.map(|bytes| bytes.try_into().unwrap_or(i32::MAX))
 }
 
-pub fn start(jvm: &Jvm, session: &Session) {
+pub fn start(jvmti: Jvmti, session: &Session) {
     let Some(interval) = interval(session) else { return };
-    if jvm.jvmti.add(Capability::SampledObjectAllocEvents).is_none() {
+    if jvmti.add(Capability::SampledObjectAllocEvents).is_none() {
         let message = "allocation is not recorded: it needs JDK 11 or later, and no other agent that samples it";
         return session.note(NoteCode::AllocUnsupported, message);
     }
-    jvm.jvmti.set_heap_sampling_interval(interval);
-    jvm.jvmti.switch(Event::SampledObjectAlloc, true);
+    jvmti.set_heap_sampling_interval(interval);
+    jvmti.switch(Event::SampledObjectAlloc, true);
 }
 
-pub fn stop(jvm: &Jvm, session: &Session) {
+pub fn stop(jvmti: Jvmti, session: &Session) {
     if interval(session).is_some() {
-        jvm.jvmti.switch(Event::SampledObjectAlloc, false);
+        jvmti.switch(Event::SampledObjectAlloc, false);
         // Only one agent at a time can have it.
-        jvm.jvmti.relinquish(Capability::SampledObjectAllocEvents);
+        jvmti.relinquish(Capability::SampledObjectAllocEvents);
     }
 }
 

@@ -5,13 +5,15 @@
 
 use std::ffi::CStr;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ascribe_wire::{Encoder, FrozenChunk, MAX_STACK, NoteCode};
 
 use super::Jvm;
 use super::jni::{Jni, Object};
 use super::vmstructs::VmStructs;
-use crate::session::Session;
+use crate::session::{self, Session};
 use crate::{memory, x86_64};
 
 const MAX_CHUNKS: usize = 32;
@@ -20,6 +22,7 @@ const WORD: usize = size_of::<usize>();
 const CHUNK_FIELDS: usize = 96;
 
 static LAYOUT: OnceLock<Option<Layout>> = OnceLock::new();
+static IS_WANTED: AtomicBool = AtomicBool::new(false);
 
 /// How the collector stores a reference.
 #[derive(Clone, Copy)]
@@ -70,16 +73,24 @@ pub struct Frozen {
     count: usize,
 }
 
-/// Call it on a plain Java thread.
-pub fn learn_layout(jvm: &Jvm, session: &Session, jni: Jni) {
-    // The field is there from the first JDK with virtual threads on.
-    if jvm.structs.offset(c"JavaThread", c"_vthread").is_some()
-        && LAYOUT.get_or_init(|| jni.with_locals(8, || Layout::find(jvm, jni))).is_none()
-    {
-        session.note(
-            NoteCode::FrozenUnsupported,
-            "this JVM's layout of virtual threads is unknown, so their stacks are cut",
-        );
+/// Whether a capture has gone without frozen frames only because no one has learnt the layout yet.
+pub fn is_layout_wanted(jvm: &Jvm) -> bool {
+    IS_WANTED.load(Relaxed) && LAYOUT.get().is_none() && has_virtual_threads(jvm)
+}
+
+pub fn has_virtual_threads(jvm: &Jvm) -> bool {
+    static ANSWER: OnceLock<bool> = OnceLock::new();
+    // JDK 8 calls itself 25, but lacks the field.
+    *ANSWER
+        .get_or_init(|| jvm.structs.offset(c"JavaThread", c"_vthread").is_some() && jvm.structs.version() >= Some(21))
+}
+
+/// Call it on a plain Java thread, or with `None` if none can be had.
+pub fn learn_layout(jvm: &Jvm, session: &Session, jni: Option<Jni>) {
+    let find = || jni.and_then(|jni| jni.with_locals(8, || Layout::find(jvm, jni)));
+    if has_virtual_threads(jvm) && LAYOUT.get_or_init(find).is_none() {
+        let message = "this JVM's layout of virtual threads is unknown, so their stacks are cut";
+        session.note(NoteCode::FrozenUnsupported, message);
     }
 }
 
@@ -125,7 +136,7 @@ impl Layout {
 
         let offset = |class: Object, name, signature| jni.field(class, name, signature)?.offset();
         let (thread, chunk) = (jni.class(c"java/lang/Thread")?, jni.class(c"jdk/internal/vm/StackChunk")?);
-        let java_thread = jni.long_field(jvm.jvmti.current_thread()?, jni.field(thread, c"eetop", c"J")?) as usize;
+        let java_thread = jni.long_field(jni.current_thread(thread)?, jni.field(thread, c"eetop", c"J")?) as usize;
         // A chunk's stack follows its fields, whose size is the class's layout helper without its flag bits.
         let chunk_class = jvm.structs.holder_finder()?(jni.method(chunk, c"isEmpty", c"()Z")?.address()?)?;
         let stack = memory::half_word(chunk_class + jvm.structs.offset(c"Klass", c"_layout_helper")?)? as usize & !7;
@@ -180,7 +191,13 @@ fn thread_value(key: libc::pthread_key_t) -> usize {
 impl Frozen {
     pub fn of_this_thread() -> Frozen {
         let mut frozen = Frozen::default();
-        let Some(Some(layout)) = LAYOUT.get() else { return frozen };
+        let Some(Some(layout)) = LAYOUT.get() else {
+            if !IS_WANTED.swap(true, Relaxed) {
+                // Wakes the agent's thread.
+                session::with(|session| session.control().requests.wake());
+            }
+            return frozen;
+        };
         let chunks =
             std::iter::successors(layout.youngest_chunk(), |chunk| layout.references.field(chunk + layout.parent));
         let mut room = MAX_STACK as u32;

@@ -30,6 +30,8 @@ macro_rules! functions {
 }
 pub(super) use functions;
 
+pub type GetCreatedVms = extern "C" fn(vms: &mut usize, capacity: i32, count: &mut i32) -> i32;
+
 const VERSION_1_6: i32 = 0x0001_0006;
 
 /// A local, global or weak reference.
@@ -137,6 +139,7 @@ impl Jni {
         95 pub fn object_field(object: Object, field: Field) -> Option<Object>;
         101 pub fn long_field(object: Object, field: Field) -> i64;
         113 fn static_method_id(class: Object, name: *const c_char, signature: *const c_char) -> Option<Method>;
+        116 fn call_static_object(class: Object, method: Method, arguments: *const c_void) -> Option<Object>;
         143 fn call_static(class: Object, method: Method, arguments: *const c_void);
         215 fn register(class: Object, methods: &NativeMethod, count: i32) -> i32;
         226 fn new_weak_unchecked(object: Object) -> Option<Object>;
@@ -181,6 +184,14 @@ impl Jni {
         self.call_static(class, method, ptr::null());
         self.clear_exception();
         Some(())
+    }
+
+    pub fn current_thread(self, thread_class: Object) -> Option<Object> {
+        let (name, signature) = (c"currentThread".as_ptr(), c"()Ljava/lang/Thread;".as_ptr());
+        let method = self.checked(self.static_method_id(thread_class, name, signature))?;
+        let thread = self.call_static_object(thread_class, method, ptr::null());
+        self.clear_exception();
+        thread
     }
 
     /// Makes `function` the implementation of a native method.

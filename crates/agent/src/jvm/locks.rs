@@ -68,31 +68,31 @@ impl Jdk {
     }
 }
 
-pub fn start(jvm: &Jvm, session: &Session, jni: Jni) {
+pub fn start(jvm: &Jvm, jvmti: Jvmti, session: &Session, jni: Jni) {
     if session.config.lock_threshold.is_none() {
         return;
     }
     let jdk = JDK.get_or_init(|| jni.with_locals(16, || Jdk::find(jvm, jni)));
-    let Some(jdk) = jdk.as_ref().filter(|_| jvm.jvmti.add(Capability::MonitorEvents).is_some()) else {
+    let Some(jdk) = jdk.as_ref().filter(|_| jvmti.add(Capability::MonitorEvents).is_some()) else {
         return session.note(NoteCode::LockUnsupported, "this JVM does not report lock waits");
     };
     // A virtual thread parks by unmounting. Before JDK 21 these calls fail, and there is nothing to miss.
-    if jvm.jvmti.add(Capability::VirtualThreads).is_some() {
-        jvm.jvmti.set_extension_callback(Event::VirtualThreadUnmount, on_unmount as *const ());
-        jvm.jvmti.set_extension_callback(Event::VirtualThreadMount, on_mount as *const ());
+    if jvmti.add(Capability::VirtualThreads).is_some() {
+        jvmti.set_extension_callback(Event::VirtualThreadUnmount, on_unmount as *const ());
+        jvmti.set_extension_callback(Event::VirtualThreadMount, on_mount as *const ());
     }
     for event in EVENTS {
-        jvm.jvmti.switch(event, true);
+        jvmti.switch(event, true);
     }
     if jdk.park.as_ref().and_then(|method| method.bind(jni, park as *const () as usize)).is_none() {
         session.note(NoteCode::LockUnsupported, "only monitors are recorded, since Unsafe.park could not be wrapped");
     }
 }
 
-pub fn stop(jvm: &Jvm, session: &Session, jni: Jni) {
+pub fn stop(jvmti: Jvmti, session: &Session, jni: Jni) {
     let Some(jdk) = Jdk::get().filter(|_| session.config.lock_threshold.is_some()) else { return };
     for event in EVENTS {
-        jvm.jvmti.switch(event, false);
+        jvmti.switch(event, false);
     }
     if let Some(method) = &jdk.park {
         method.bind(jni, method.original);
@@ -131,7 +131,7 @@ extern "C" fn on_mount(_: Jvmti, jni: Jni, thread: Object) {
 /// Stands in for `Unsafe.park`.
 extern "C" fn park(jni: Jni, this: Object, is_absolute: u8, time: i64) {
     let Some(method) = Jdk::get().and_then(|jdk| jdk.park.as_ref()) else { return };
-    let key = callback(|jvm, session| begin_park(session, jni, jvm.jvmti.current_thread()?));
+    let key = callback(|jvm, session| begin_park(session, jni, jvm.jvmti.get()?.current_thread()?));
     // SAFETY: this is the function that the JVM had bound to the method, so it has this function's signature.
     let original = unsafe { std::mem::transmute::<usize, extern "C" fn(Jni, Object, u8, i64)>(method.original) };
     original(jni, this, is_absolute, time);

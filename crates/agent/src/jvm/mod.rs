@@ -20,9 +20,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, OnceLock};
 
 use ascribe_wire::control::status;
-use ascribe_wire::{AttachResult, Head, Kind, Loan, Ring};
+use ascribe_wire::{AttachResult, Head, Kind, Loan, NoteCode, Ring};
 
-use crate::entry::{guarded, lock};
+use crate::entry::{guarded, lock, poll};
 use crate::session::{self, Session};
 use crate::{hello, preload, signals, timers};
 pub use frozen::Frozen;
@@ -35,7 +35,8 @@ static JVM: OnceLock<Jvm> = OnceLock::new();
 
 struct Jvm {
     vm: Vm,
-    jvmti: Jvmti,
+    /// Made only for a source that needs it: from then on the JVM takes longer for every switch of a virtual thread.
+    jvmti: OnceLock<Jvmti>,
     structs: VmStructs,
     is_dead: AtomicBool,
     /// Whether the current session has yet to send `Finished`.
@@ -58,7 +59,10 @@ extern "C" fn Agent_OnLoad(vm: Vm, _options: *const c_char, _reserved: *mut c_vo
         }
         let jvm = Jvm::get(vm)?;
         session::with(|session| jvm.prepare(session));
-        jvm.jvmti.switch(Event::VmInit, true)
+        if jvm.jvmti.get().and_then(|jvmti| jvmti.switch(Event::VmInit, true)).is_none() {
+            jvm.start(None);
+        }
+        Some(())
     });
     0
 }
@@ -79,13 +83,14 @@ fn attach(vm: Vm, loan: Loan) -> Option<AttachResult> {
     let file = File::options().read(true).write(true).open(&loan.ring_path);
     let Ok(ring) = file.and_then(|file| Ring::map(file.as_fd())) else { return Some(AttachResult::NoRing) };
     let (jvm, jni) = (Jvm::get(vm)?, vm.jni()?);
+    jvm.await_start()?;
     session::open(ring, loan.config, None);
     session::with(|session| jvm.prepare(session));
-    Some(if jvm.start(jni) { AttachResult::Started } else { AttachResult::Failed })
+    Some(if jvm.start(Some(jni)) { AttachResult::Started } else { AttachResult::Failed })
 }
 
 extern "C" fn on_init(_: Jvmti, jni: Jni, _thread: Object) {
-    guarded(|| JVM.get().map(|jvm| jvm.start(jni)));
+    guarded(|| JVM.get().map(|jvm| jvm.start(Some(jni))));
 }
 
 extern "C" fn on_death(_: Jvmti, jni: Jni) {
@@ -109,7 +114,16 @@ fn uses_jvmti(session: &Session) -> bool {
 impl Jvm {
     fn get(vm: Vm) -> Option<&'static Jvm> {
         if JVM.get().is_none() {
-            let (structs, jvmti) = (VmStructs::of_library_at(vm.function_table())?, Jvmti::new(vm)?);
+            let structs = VmStructs::of_library_at(vm.function_table())?;
+            let (jvmti, is_dead, is_unfinished) = Default::default();
+            JVM.get_or_init(|| Jvm { vm, jvmti, structs, is_dead, is_unfinished });
+        }
+        JVM.get()
+    }
+
+    fn open_jvmti(&self) -> Option<Jvmti> {
+        if self.jvmti.get().is_none() {
+            let jvmti = Jvmti::new(self.vm)?;
             jvmti.set_callbacks(&[
                 (Event::VmInit, on_init as *const ()),
                 (Event::VmDeath, on_death as *const ()),
@@ -119,9 +133,9 @@ impl Jvm {
                 (Event::SampledObjectAlloc, alloc::on_sample as *const ()),
             ]);
             jvmti.switch(Event::VmDeath, true);
-            JVM.get_or_init(|| Jvm { vm, jvmti, structs, is_dead: false.into(), is_unfinished: false.into() });
+            self.jvmti.get_or_init(|| jvmti);
         }
-        JVM.get()
+        self.jvmti.get().copied()
     }
 
     /// Starts what needs no running JVM.
@@ -133,24 +147,31 @@ impl Jvm {
         if session.config.cpu_timer.is_some() {
             timers::follow_all_threads(session);
         }
-        if must_find_threads(session) {
-            self.jvmti.switch(Event::ThreadStart, true);
+        if !uses_jvmti(session) {
+            return;
         }
-        alloc::start(self, session);
+        let Some(jvmti) = self.open_jvmti() else {
+            return session.note(NoteCode::NoJvmti, "this JVM has no JVMTI, so allocations and locks are not recorded");
+        };
+        if must_find_threads(session) {
+            jvmti.switch(Event::ThreadStart, true);
+        }
+        alloc::start(jvmti, session);
     }
 
     /// Starts the rest. Without the agent's thread nothing could detach later, so then it does that at once.
-    fn start(&'static self, jni: Jni) -> bool {
+    fn start(&'static self, jni: Option<Jni>) -> bool {
         session::with(|session| {
-            frozen::learn_layout(self, session, jni);
+            let jni = jni?;
+            frozen::learn_layout(self, session, Some(jni));
             if session.config.recompile && session.invitation.is_none() {
                 recompile::discard_compiled_code(self, session, jni);
             }
-            locks::start(self, session, jni);
+            self.jvmti.get().map(|&jvmti| locks::start(self, jvmti, session, jni))
         });
         let is_served = service::spawn();
         if !is_served {
-            self.detach(Some(jni));
+            self.detach(jni);
         }
         is_served
     }
@@ -161,6 +182,20 @@ impl Jvm {
         if !is_needed || !self.vm.attached(service::THREAD_NAME, |jni| work(Some(jni))) {
             work(None);
         }
+    }
+
+    /// Whether the JVM is up, and can take a new Java thread. Before JDK 21 it says so too early.
+    fn is_running(&self) -> bool {
+        // SAFETY: the function has this signature in every JVM.
+        let count_vms = unsafe { self.structs.function::<jni::GetCreatedVms>(c"JNI_GetCreatedJavaVMs") };
+        let mut count = 0;
+        count_vms.is_some_and(|count_vms| count_vms(&mut 0, 1, &mut count) == 0 && count > 0)
+    }
+
+    /// A JVM takes attach commands before it has finished starting.
+    fn await_start(&self) -> Option<()> {
+        let is_modern = frozen::has_virtual_threads(self);
+        poll(|| if is_modern { self.is_running() } else { self.open_jvmti().is_some() }).then_some(())
     }
 
     fn finish(&self, session: &Session, jni: Option<Jni>) {
@@ -177,14 +212,16 @@ impl Jvm {
     }
 
     fn stop_sources(&self, session: &Session, jni: Jni) {
-        alloc::stop(self, session);
-        locks::stop(self, session, jni);
+        if let Some(&jvmti) = self.jvmti.get() {
+            alloc::stop(jvmti, session);
+            locks::stop(jvmti, session, jni);
+        }
     }
 
     fn detach(&self, jni: Option<Jni>) {
         if let Some(jni) = jni {
             session::with(|session| self.stop_sources(session, jni));
-            self.jvmti.switch(Event::ThreadStart, false);
+            self.jvmti.get().map(|jvmti| jvmti.switch(Event::ThreadStart, false));
             live::forget_all(jni);
         }
         session::close();

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use ascribe_wire::NoteCode;
 
-use super::jni::{Jni, Method};
+use super::jni::{Jni, Method, Object};
 use super::jvmti::{Capability, Event, Jvmti};
 use super::vmstructs::VmStructs;
 use super::{Jvm, rebind};
@@ -63,6 +63,12 @@ fn endless_loop_detector(structs: VmStructs) -> Option<impl Fn(Method, u32) -> O
     })
 }
 
+/// JDK 8 calls the classes behind lambdas and method handles modifiable, and breaks them when it retransforms them.
+fn is_anonymous(jvmti: Jvmti, class: Object) -> bool {
+    let is_numbered = |name: &str| name.rsplit('.').next().is_some_and(|last| last.starts_with(char::is_numeric));
+    jvmti.class_name(class).is_none_or(|name| name.ends_with("$$Lambda") || is_numbered(&name))
+}
+
 fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> {
     jvmti.add(Capability::TagObjects)?;
     jvmti.add(Capability::RetransformClasses)?;
@@ -80,7 +86,7 @@ fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> 
     // Unless it tracks what code depends on, a JVM drops all code at its first retransformation, of whatever class.
     let mut classes = vec![rebind::own_class(jni)?];
     for class in compiled.into_iter().filter_map(|method| jvmti.declaring_class(method)) {
-        if jvmti.tag(class) != HANDLED && jvmti.is_modifiable(class) {
+        if jvmti.tag(class) != HANDLED && jvmti.is_modifiable(class) && !is_anonymous(jvmti, class) {
             jvmti.set_tag(class, HANDLED);
             classes.push(class);
         } else {

@@ -4,12 +4,12 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-use std::{mem, ptr, thread};
+use std::{mem, ptr};
 
 use ascribe_wire::control::request;
 
-use super::{JVM, Jvm, must_find_threads, waits};
-use crate::entry::guarded;
+use super::{JVM, Jvm, frozen, must_find_threads, waits};
+use crate::entry::{guarded, lock, poll};
 use crate::session::{self, Session, UNHEARD};
 use crate::{next, signals, timers};
 
@@ -46,18 +46,12 @@ pub fn evict() -> bool {
         }
         !session.is_detaching()
     });
-    if is_in_use == Some(true) {
-        return false;
+    let is_free = is_in_use != Some(true) && poll(|| !IS_RUNNING.load(SeqCst));
+    if is_free {
+        // A preloaded agent that the JVM never loaded has a session but no thread.
+        session::close();
     }
-    for _ in 0..5000 {
-        if !IS_RUNNING.load(SeqCst) {
-            // A preloaded agent that the JVM never loaded has a session but no thread.
-            session::close();
-            return true;
-        }
-        thread::sleep(Duration::from_millis(1));
-    }
-    false
+    is_free
 }
 
 extern "C-unwind" fn run(_: *mut c_void) -> *mut c_void {
@@ -89,8 +83,14 @@ fn serve(jvm: &Jvm, session: &Session) {
         if must_find_threads(session) {
             timers::follow_all_threads(session);
         }
-        waits::flush_long(session);
-        control.requests.wait(requests, ROUND);
-        unheard_rounds = if control.silence() > ROUND * 2 { unheard_rounds + 1 } else { 0 };
+        if frozen::is_layout_wanted(jvm) && jvm.is_running() {
+            jvm.vm.attached(THREAD_NAME, |jni| frozen::learn_layout(jvm, session, Some(jni)));
+            frozen::learn_layout(jvm, session, None);
+        }
+        if *lock(&jvm.is_unfinished) {
+            waits::flush_long(session);
+        }
+        control.requests.wait(requests, if frozen::is_layout_wanted(jvm) { ROUND / 10 } else { ROUND });
+        unheard_rounds = if control.silence() > UNHEARD { unheard_rounds + 1 } else { 0 };
     }
 }

@@ -46,6 +46,18 @@ impl VmStructs {
         unsafe { libc::dlsym(self.library as *mut c_void, symbol.as_ptr().cast()).cast::<usize>().as_ref().copied() }
     }
 
+    /// # Safety
+    /// `F` must be the type of a pointer to the function of libjvm with this name.
+    pub unsafe fn function<F>(self, name: &CStr) -> Option<F> {
+        // SAFETY: the name is a C string, and the caller vouches for the type.
+        unsafe { std::mem::transmute_copy(&libc::dlsym(self.library as *mut c_void, name.as_ptr())) }
+    }
+
+    /// The JDK's feature version, from JDK 9 on.
+    pub fn version(self) -> Option<u32> {
+        memory::half_word(self.address(c"Abstract_VM_Version", c"_vm_major_version")?)
+    }
+
     /// The word in `column` of the first row of `table` whose named columns match `keys`.
     fn lookup(self, table: &str, keys: &[(&str, &CStr)], column: &str) -> Option<usize> {
         let offset = |column: &str| self.export(&format!("{table}Entry{column}Offset"));

@@ -42,8 +42,8 @@ impl Flags {
         Some(self.structs.flag(&self.memory, name)?.is_on)
     }
 
-    /// Whether SIGQUIT makes the JVM listen again after its socket was deleted.
-    pub fn can_restart_listener(&self) -> bool {
-        self.structs.version(&self.memory).is_some_and(|version| version >= 17)
+    /// The JDK's feature version.
+    pub fn version(&self) -> Option<u64> {
+        self.structs.version(&self.memory)
     }
 }

@@ -17,6 +17,7 @@ use rustix::net::SocketAddrUnix;
 use rustix::process::{Pid, WaitOptions};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
+use super::portable;
 use super::process::Process;
 use super::protocol::{Connection, Endpoint};
 use crate::{Error, library};
@@ -132,7 +133,7 @@ fn library_in_memory() -> io::Result<File> {
         |flags| rustix::fs::memfd_create(library::NAME, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING | flags);
     // Kernels before 6.3 do not know the flag, and need none.
     let mut file = File::from(create(MemfdFlags::EXEC).or_else(|_| create(MemfdFlags::empty()))?);
-    file.write_all(library::BYTES)?;
+    file.write_all(&portable::loosen(library::BYTES).ok_or(io::ErrorKind::InvalidData)?)?;
     rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW)?;
     Ok(file)
 }

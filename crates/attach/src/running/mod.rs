@@ -2,6 +2,7 @@
 
 mod flags;
 mod lender;
+mod portable;
 mod process;
 mod protocol;
 

@@ -47,7 +47,7 @@ impl Process {
         let directory = proc::directory(pid).map_err(explain)?;
         let (status, maps) = (read(&directory, "status").map_err(explain)?, proc::mappings(pid).map_err(explain)?);
         let number = |text: Option<&str>| text.and_then(|text| text.parse().ok()).ok_or(Error::NoProcess(pid));
-        if field(&status, "Tgid").next() != field(&status, "Pid").next() {
+        if maps.is_empty() || field(&status, "Tgid").next() != field(&status, "Pid").next() {
             return Err(Error::NoProcess(pid));
         }
         let jvm_code = maps.iter().find(|mapping| mapping.executable && mapping.path.ends_with("/libjvm.so"));
@@ -69,6 +69,11 @@ impl Process {
     pub fn catches(&self, signal: i32) -> bool {
         let caught = field(&self.status, "SigCgt").next().and_then(|mask| u64::from_str_radix(mask, 16).ok());
         caught.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+    }
+
+    pub fn has_thread(&self, name: &str) -> bool {
+        let mut threads = fs::read_dir(self.directory.join("task")).into_iter().flatten().flatten();
+        threads.any(|thread| read(&thread.path(), "comm").is_ok_and(|text| text.trim_end() == name))
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -40,19 +40,8 @@ impl Endpoint {
         if is_listening && endpoint.inode().is_some() {
             return Ok(endpoint);
         }
-        // In each of these cases SIGQUIT would end the JVM, or make it print its threads.
-        let flags = Flags::read(process);
-        let is_on = |name| flags.as_ref()?.is_on(name);
-        if is_listening && !flags.as_ref().is_some_and(Flags::can_restart_listener) {
-            return Err(refuse(&format!("its socket /tmp/{} has been deleted", endpoint.name)));
-        }
-        match is_on("DisableAttachMechanism") {
-            Some(false) => {}
-            Some(true) => return Err(refuse("it runs with -XX:+DisableAttachMechanism")),
-            None => return Err(refuse("its flags cannot be read: it is no HotSpot JVM, or CAP_SYS_PTRACE is missing")),
-        }
-        if !process.catches(libc::SIGQUIT) || is_on("ReduceSignalUsage") == Some(true) {
-            return Err(refuse("it does not listen for SIGQUIT: it is still starting, or runs with -Xrs"));
+        if let Some(reason) = objection_to_signal(process, is_listening) {
+            return Err(refuse(reason));
         }
         endpoint.trigger(process)?;
         Ok(endpoint)
@@ -91,6 +80,26 @@ impl Endpoint {
         }
         remove(&trigger);
         Ok(())
+    }
+}
+
+/// Why SIGQUIT would end the JVM, make it print its threads, or be of no use.
+fn objection_to_signal(process: &Process, is_listening: bool) -> Option<&'static str> {
+    let Some(flags) = Flags::read(process) else {
+        return Some("its flags cannot be read: it is no HotSpot JVM, or ascribe needs CAP_SYS_PTRACE");
+    };
+    // A starting JVM deletes its socket, as a leftover, just before it starts this thread. JDK 8 names no threads.
+    let has_started = || flags.version().is_some_and(|version| version == 8 || process.has_thread("Service Thread"));
+    if flags.is_on("DisableAttachMechanism") != Some(false) {
+        Some("it runs with -XX:+DisableAttachMechanism")
+    } else if is_listening && flags.version() < Some(17) {
+        Some("its socket in /tmp has been deleted, and it cannot make another")
+    } else if flags.is_on("ReduceSignalUsage") != Some(false) {
+        Some("it runs with -Xrs, and has no socket in /tmp")
+    } else if !process.catches(libc::SIGQUIT) || !has_started() {
+        Some("it is still starting, or does not handle SIGQUIT")
+    } else {
+        None
     }
 }
 
@@ -147,6 +156,7 @@ fn parse_answer(answer: &str) -> Result<i32, String> {
     let lines: Vec<&str> = answer.lines().skip(1).collect();
     let code = lines.first().and_then(|line| line.trim_start_matches("return code: ").parse().ok());
     code.ok_or_else(|| match lines.join(" ").replace(char::is_control, "") {
+        _ if answer.is_empty() => "it hung up without an answer".to_owned(),
         reason if reason.is_empty() => "it could not load the agent".to_owned(),
         reason => reason,
     })

@@ -86,6 +86,17 @@ fn more_live_objects_than_ids_keep_their_total() {
 }
 
 #[test]
+fn a_virtual_thread_allocates_with_its_frozen_frames() {
+    for jdk in [21, 25] {
+        let mut target = Target::launch(&mut java(jdk, "-Xint Burn"), every(64 << 10)).ready();
+        target.ask("virtual");
+        let has_frozen_frames = |(_, record): &(u32, Record)| matches!(record, Record::Alloc { capture, class, .. } if class == "byte[]" && !capture.frozen.is_empty());
+        target.until(|target| target.records.iter().any(has_frozen_frames).then_some(()));
+        target.end_quietly();
+    }
+}
+
+#[test]
 fn jdk_8_says_that_it_cannot() {
     let mut target = Target::launch(&mut java(8, "Allocate"), every(1 << 20)).ready();
     target.finish();

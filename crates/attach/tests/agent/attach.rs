@@ -113,6 +113,28 @@ fn recompile_replaces_code_and_spares_endless_loops() {
 }
 
 #[test]
+fn recompile_leaves_lambdas_working() {
+    let mut target = Target::start(&mut java(8, "Contend")).ready();
+    target.ask("many");
+    target.channels.push(attach(target.pid(), &Config { recompile: true, ..Config::default() }).unwrap());
+    target.ask("many");
+    target.end_quietly();
+}
+
+#[test]
+fn a_jvm_that_is_still_starting_comes_to_no_harm() {
+    for jdk in JDKS {
+        let mut target = Target::start(&mut java(jdk, "Contend"));
+        let channel = target.until(|target| attach(target.pid(), &locks::above(0)).ok());
+        target.channels.push(channel);
+        let mut target = target.ready();
+        target.ask("reentrant");
+        assert!(target.notes().is_empty() && !target.records.is_empty(), "JDK {jdk}: {:?}", target.notes());
+        target.end_quietly();
+    }
+}
+
+#[test]
 fn what_is_no_jvm_is_not_signalled() {
     let mut target = Target::start(&mut native("serve")).ready();
     assert!(matches!(attach(target.pid(), &Config::default()), Err(Error::NotJvm(_))));

@@ -44,7 +44,7 @@ pub fn java(jdk: u32, arguments: &str) -> Command {
     command
 }
 
-/// Each JDK from 11 on with each collector that its build has, as options for `java`.
+/// The collectors of a JDK from 11 on, as options for `java`.
 pub fn collectors(jdk: u32) -> Vec<String> {
     let mut names = vec!["SerialGC", "ParallelGC", "G1GC", "ZGC"];
     names.extend((jdk >= 17).then_some("ShenandoahGC"));
