@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use ascribe_jvm::class_name;
 use ascribe_wire::control::{exit, request, status};
 use ascribe_wire::{Record, Ring};
 
@@ -46,8 +47,8 @@ impl Channel {
         Some(self.ring.control().signal.load(SeqCst)).filter(|&signal| signal == libc::SIGURG)
     }
 
-    /// Hands over the records that have arrived, and tells the agent that the recorder is alive. Call it at least
-    /// once a second: an agent that hears nothing for two does not hold its process at exit.
+    /// Hands over the records that have arrived, with class names as Java writes them, and tells the agent that the
+    /// recorder is alive. Call it at least once a second: an agent that hears nothing for two does not hold its exit.
     pub fn drain(&mut self, mut handle: impl FnMut(Record)) {
         let control = self.ring.control();
         control.beat();
@@ -55,9 +56,11 @@ impl Channel {
             control.beat();
             match Record::decode(bytes) {
                 Some(Record::Finished) if self.finish == Finish::Answered => {}
-                Some(record) => {
-                    if record == Record::Finished {
-                        self.finish = Finish::Answered;
+                Some(mut record) => {
+                    match &mut record {
+                        Record::Alloc { class, .. } | Record::Lock { class, .. } => *class = class_name(class),
+                        Record::Finished => self.finish = Finish::Answered,
+                        _ => {}
                     }
                     handle(record);
                 }

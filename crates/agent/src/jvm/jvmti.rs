@@ -175,14 +175,17 @@ impl Jvmti {
         result
     }
 
-    /// A class's name as Java writes it.
+    /// A class's name in the JVM's form, such as `java/lang/String` or `[B`.
     pub fn class_name(self, class: Object) -> Option<String> {
         let mut signature = ptr::null();
         (self.get_class_signature(class, &mut signature, ptr::null_mut()) == 0).then_some(())?;
         // SAFETY: the call succeeded, so this is a C string for the caller to free.
         unsafe {
             let length = CStr::from_ptr(signature).count_bytes();
-            self.consume(signature.cast(), length, |bytes| java_name(&String::from_utf8_lossy(bytes)))
+            self.consume(signature.cast(), length, |bytes| {
+                let name = bytes.strip_prefix(b"L").and_then(|name| name.strip_suffix(b";")).unwrap_or(bytes);
+                String::from_utf8_lossy(name).into_owned()
+            })
         }
     }
 
@@ -209,23 +212,4 @@ impl Jvmti {
             })
         }
     }
-}
-
-fn java_name(signature: &str) -> String {
-    let element = signature.trim_start_matches('[');
-    let name = match element {
-        "Z" => "boolean",
-        "B" => "byte",
-        "C" => "char",
-        "S" => "short",
-        "I" => "int",
-        "J" => "long",
-        "F" => "float",
-        "D" => "double",
-        _ => element.strip_prefix('L').and_then(|name| name.strip_suffix(';')).unwrap_or(element),
-    };
-    // A hidden class has its address after a dot, and a lambda's class also a serial number. Both vary between runs.
-    let name = name.split('.').next().unwrap_or(name);
-    let name = name.find("$$Lambda").map_or(name, |start| &name[..start + "$$Lambda".len()]);
-    name.replace('/', ".") + &"[]".repeat(signature.len() - element.len())
 }

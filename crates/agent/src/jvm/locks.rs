@@ -47,7 +47,7 @@ impl Jdk {
     fn find(jvm: &Jvm, jni: Jni) -> Option<Jdk> {
         let thread = jni.class(c"java/lang/Thread")?;
         let blocker = |name: &&CStr| {
-            let public_name = name.to_str().ok()?.trim_end_matches("$Sync").replace('/', ".");
+            let public_name = name.to_str().ok()?.trim_end_matches("$Sync").to_owned();
             Some((jni.new_global(jni.class(name)?)?, public_name))
         };
         let unsafe_class = jni.class(c"jdk/internal/misc/Unsafe").or_else(|| jni.class(c"sun/misc/Unsafe"));

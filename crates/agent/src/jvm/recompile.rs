@@ -65,8 +65,8 @@ fn endless_loop_detector(structs: VmStructs) -> Option<impl Fn(Method, u32) -> O
 
 /// JDK 8 calls the classes behind lambdas and method handles modifiable, and breaks them when it retransforms them.
 fn is_anonymous(jvmti: Jvmti, class: Object) -> bool {
-    let is_numbered = |name: &str| name.rsplit('.').next().is_some_and(|last| last.starts_with(char::is_numeric));
-    jvmti.class_name(class).is_none_or(|name| name.ends_with("$$Lambda") || is_numbered(&name))
+    let is_numbered = |name: &str| name.rsplit('/').next().is_some_and(|last| last.starts_with(char::is_numeric));
+    jvmti.class_name(class).is_none_or(|name| is_numbered(&name))
 }
 
 fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> {

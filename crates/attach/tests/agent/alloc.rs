@@ -90,7 +90,10 @@ fn a_virtual_thread_allocates_with_its_frozen_frames() {
     for jdk in [21, 25] {
         let mut target = Target::launch(&mut java(jdk, "-Xint Burn"), every(64 << 10)).ready();
         target.ask("virtual");
-        let has_frozen_frames = |(_, record): &(u32, Record)| matches!(record, Record::Alloc { capture, class, .. } if class == "byte[]" && !capture.frozen.is_empty());
+        let has_frozen_frames = |(_, record): &(u32, Record)| match record {
+            Record::Alloc { capture, class, .. } => class == "byte[]" && !capture.frozen.is_empty(),
+            _ => false,
+        };
         target.until(|target| target.records.iter().any(has_frozen_frames).then_some(()));
         target.end_quietly();
     }

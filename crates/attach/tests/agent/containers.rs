@@ -19,7 +19,8 @@ const CONFINE: &str = r#"
     mount --rbind /tmp /mnt
     mount -t tmpfs -o noexec tmpfs /tmp
     for path in "$JAVA" "$CLASSES"; do
-        case "$path" in /tmp/*) top=$(echo "$path" | cut -d/ -f3); mkdir -p "/tmp/$top"; mount --rbind "/mnt/$top" "/tmp/$top";; esac
+        top=$(echo "$path" | cut -d/ -f3)
+        case "$path" in /tmp/*) mkdir -p "/tmp/$top"; mount --rbind "/mnt/$top" "/tmp/$top";; esac
     done
     mount -o remount,bind,ro /
     exec "$@"

@@ -45,6 +45,9 @@ fn every_kind_of_lock_is_recorded_and_idling_is_not() {
         let mut target = Target::launch(&mut java(jdk, "-Xcheck:jni Contend"), above(0)).ready();
         check_every_kind_of_lock(&mut target, &format!("JDK {jdk}"));
         target.records.clear();
+        target.ask("reenter");
+        assert!(waited(&target, "Contend$Gate") > 0, "JDK {jdk}");
+        target.records.clear();
         target.ask("idle");
         let is_idling = |class: &str| class.contains("concurrent") || class.contains("Gate");
         assert!(!target.records.iter().any(|(_, it)| matches!(it, Record::Lock { class, .. } if is_idling(class))));

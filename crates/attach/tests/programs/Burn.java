@@ -78,7 +78,8 @@ public class Burn {
     static String takeSignal() throws Exception {
         Class<?> signal = Class.forName("sun.misc.Signal");
         Class<?> handler = Class.forName("sun.misc.SignalHandler");
-        Object ignore = Proxy.newProxyInstance(Burn.class.getClassLoader(), new Class<?>[] {handler}, (p, m, a) -> null);
+        Class<?>[] interfaces = {handler};
+        Object ignore = Proxy.newProxyInstance(Burn.class.getClassLoader(), interfaces, (proxy, method, with) -> null);
         Object urgent = signal.getConstructor(String.class).newInstance("URG");
         signal.getMethod("handle", signal, handler).invoke(null, urgent, ignore);
         return "done";

@@ -21,6 +21,7 @@ public class Contend {
     }
 
     static final Gate GATE = new Gate();
+    static boolean wasBlocked;
     static ThreadFactory threads = Thread::new;
 
     public static void main(String[] arguments) throws Exception {
@@ -120,6 +121,28 @@ public class Contend {
         synchronized (GATE) {
             GATE.wait(20);
         }
+        return "done";
+    }
+
+    /** A wait times out while the monitor is held. */
+    static String reenter() throws Exception {
+        Thread waiter = Commands.start(threads, () -> {
+            synchronized (GATE) {
+                while (!wasBlocked) {
+                    GATE.wait(1);
+                }
+            }
+        });
+        while (waiter.getState() != Thread.State.TIMED_WAITING) {
+            Thread.yield();
+        }
+        synchronized (GATE) {
+            while (waiter.getState() != Thread.State.BLOCKED) {
+                Thread.sleep(10);
+            }
+            wasBlocked = true;
+        }
+        waiter.join();
         return "done";
     }
 
