@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use ascribe_wire::NoteCode;
+use ascribe_wire::{NoteCode, now};
 
 use super::jni::{Jni, Method, Object};
 use super::jvmti::{Capability, Event, Jvmti};
@@ -16,13 +18,19 @@ use crate::session::Session;
 const HANDLED: i64 = 1;
 /// Classes are retransformed this many at a time, which bounds each pause.
 const BATCH: usize = 256;
+const TIME_LIMIT_NS: u64 = 20_000_000_000;
 
 static COMPILED: Mutex<BTreeSet<Method>> = Mutex::new(BTreeSet::new());
 
+/// Only the first call does anything: later code is precise, and each retransformation costs JDK 8 memory for good.
 pub fn discard_compiled_code(jvm: &Jvm, session: &Session, jni: Jni) {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    if IS_DONE.swap(true, Relaxed) {
+        return;
+    }
     let discard = |jvmti| jni.with_locals(1 << 16, || retransform_owners(jvm.structs, jvmti, jni));
     if Jvmti::temporary(jvm.vm, discard).is_none() {
-        session.note(NoteCode::RecompileFailed, "the JVM kept its compiled code, whose inlining data is coarse");
+        session.note(NoteCode::RecompileFailed, "the JVM kept compiled code whose inlining data is coarse");
     }
 }
 
@@ -69,9 +77,21 @@ fn is_anonymous(jvmti: Jvmti, class: Object) -> bool {
     jvmti.class_name(class).is_none_or(|name| is_numbered(&name))
 }
 
+/// A JVM that does not record this drops all code at its first retransformation, of whatever class.
+fn records_what_code_came_from(structs: VmStructs) -> bool {
+    let could_redefine = structs.address(c"JvmtiExport", c"_can_hotswap_or_post_breakpoint").and_then(memory::bytes);
+    could_redefine != Some([0]) || structs.is_on(c"AlwaysRecordEvolDependencies") == Some(true)
+}
+
 fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> {
-    jvmti.add(Capability::TagObjects)?;
+    // Asked first, since the capability changes the answer.
+    let needs_each_class = records_what_code_came_from(structs);
     jvmti.add(Capability::RetransformClasses)?;
+    jvmti.retransform(&[rebind::own_class(jni)?]).then_some(())?;
+    if !needs_each_class {
+        return Some(());
+    }
+    jvmti.add(Capability::TagObjects)?;
     let compiled = compiled_methods(jvmti)?;
     // A call in progress goes on in the old version of its method, which is never compiled again. A hot loop that
     // does not return would be interpreted for good, so its class is spared.
@@ -83,8 +103,7 @@ fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> 
             jvmti.set_tag(jvmti.declaring_class(calls[0])?, HANDLED);
         }
     }
-    // Unless it tracks what code depends on, a JVM drops all code at its first retransformation, of whatever class.
-    let mut classes = vec![rebind::own_class(jni)?];
+    let mut classes = Vec::new();
     for class in compiled.into_iter().filter_map(|method| jvmti.declaring_class(method)) {
         if jvmti.tag(class) != HANDLED && jvmti.is_modifiable(class) && !is_anonymous(jvmti, class) {
             jvmti.set_tag(class, HANDLED);
@@ -93,8 +112,12 @@ fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> 
             jni.delete_local(class);
         }
     }
-    // One class that the JVM refuses fails its whole batch.
-    let one_by_one = |batch: &[_]| batch.chunks(1).filter(|class| jvmti.retransform(class)).count() > 0;
-    let done = classes.chunks(BATCH).filter(|batch| jvmti.retransform(batch) || one_by_one(batch)).count();
-    (done > 0).then_some(())
+    let deadline = now() + TIME_LIMIT_NS;
+    for batch in classes.chunks(BATCH) {
+        // One class that the JVM refuses fails its whole batch.
+        if now() < deadline && !jvmti.retransform(batch) {
+            batch.chunks(1).take_while(|_| now() < deadline).for_each(|class| _ = jvmti.retransform(class));
+        }
+    }
+    (now() < deadline).then_some(())
 }

@@ -107,14 +107,16 @@ fn recompile_replaces_code_and_spares_endless_loops() {
         await_compilation(&mut target, &["Commands::spin"]);
         lines.extend(target.end().output);
         let was_redefined = |class: &str| lines.iter().any(|line| line.contains(&format!("redefined name={class},")));
-        assert!(was_redefined("Commands") && !was_redefined("Burn$Loop"), "JDK {jdk}");
+        assert!((jdk < 25 || was_redefined("Commands")) && !was_redefined("Burn$Loop"), "JDK {jdk}");
         assert_eq!(target.notes(), []);
     }
 }
 
 #[test]
 fn recompile_leaves_lambdas_working() {
-    let mut target = Target::start(&mut java(8, "Contend")).ready();
+    // A debugger makes JDK 8 record what its code came from, so that each class must be retransformed.
+    let debugger = "-agentlib:jdwp=transport=dt_socket,server=y,suspend=n,quiet=y,address=127.0.0.1:0";
+    let mut target = Target::start(&mut java(8, &format!("{debugger} Contend"))).ready();
     target.ask("many");
     target.channels.push(attach(target.pid(), &Config { recompile: true, ..Config::default() }).unwrap());
     target.ask("many");
