@@ -22,9 +22,11 @@ static long cpu_time(clockid_t clock) {
 
 static void *burn(void *microseconds) {
     long end = cpu_time(CLOCK_THREAD_CPUTIME_ID) + (long)microseconds * 1000;
+    // Reading this clock lets the scheduler preempt between ticks, so a long burn does it seldom.
+    long rounds = (long)microseconds * 100;
     errno = EDOM;
     while (cpu_time(CLOCK_THREAD_CPUTIME_ID) < end) {
-        for (volatile int i = 0; i < 10000; i++) {}
+        for (volatile long i = 0; i < rounds; i++) {}
     }
     assert(errno == EDOM);
     return NULL;
