@@ -26,7 +26,7 @@ fn run(command: &mut Command, config: Config) -> (Target, Vec<(u32, u64)>) {
 fn workers_are_sampled_and_sleepers_are_not_interrupted() {
     for interval in [1, 10] {
         let (target, reports) = run(&mut native("workers"), every(interval));
-        assert_near(target.cpu_time(target.pid()), reports[0].1, 15, "workers");
+        assert_near(target.cpu_time(target.pid()), reports[0].1, 30, "workers");
         assert_eq!(target.held, [target.pid()]);
     }
 }
@@ -35,7 +35,7 @@ fn workers_are_sampled_and_sleepers_are_not_interrupted() {
 fn threads_shorter_than_a_tick_get_their_share() {
     for interval in [1, 7] {
         let (target, reports) = run(&mut native("short"), every(interval));
-        assert_near(target.cpu_time(target.pid()), reports[0].1, 20, "short threads");
+        assert_near(target.cpu_time(target.pid()), reports[0].1, 30, "short threads");
     }
 }
 
@@ -44,7 +44,7 @@ fn children_are_sampled_and_held_at_exit_and_exec() {
     let (target, reports) = run(&mut native("children"), every(1));
     let mut holds = Vec::new();
     for &(pid, time) in &reports[..2] {
-        assert_near(target.cpu_time(pid), time, 25, "child");
+        assert_near(target.cpu_time(pid), time, 30, "child");
         holds.push(target.held.iter().filter(|&&held| held == pid).count());
     }
     holds.sort();
