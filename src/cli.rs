@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{completions, export, report, view};
+use crate::commands::{completions, doctor, export, record, report, view};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,18 +24,22 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    Record(record::Args),
     Report(report::Args),
     View(view::Args),
     Export(export::Args),
+    Doctor(doctor::Args),
     Completions(completions::Args),
 }
 
 impl Cli {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self.verb {
+            Verb::Record(args) => record::run(args),
             Verb::Report(args) => report::run(args),
             Verb::View(args) => view::run(args),
             Verb::Export(args) => export::run(args),
+            Verb::Doctor(args) => doctor::run(args),
             Verb::Completions(args) => completions::run(args),
         }
     }

@@ -1,6 +1,8 @@
 //! One module for each verb.
 
 pub mod completions;
+pub mod doctor;
 pub mod export;
+pub mod record;
 pub mod report;
 pub mod view;

@@ -29,7 +29,7 @@ pub use perf_data::Pauses;
 use perf_data::PerfData;
 use stub_names::StubNames;
 pub use threads::JavaThread;
-pub use unwind::JavaUnwinder;
+pub use unwind::{Chunk, JavaUnwinder};
 pub use vm_structs::VmStructs;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -93,9 +93,9 @@ impl Jvm {
         self.perf_data.pauses()
     }
 
-    /// Walks the frames of a sample that was taken at `time`.
-    pub fn unwinder<'a>(&'a mut self, memory: &'a dyn Memory, time: u64) -> JavaUnwinder<'a> {
-        JavaUnwinder::new(self, memory, time)
+    /// Walks the frames of a sample that was taken at `time`, with what its virtual thread had `frozen` then.
+    pub fn unwinder<'a>(&'a mut self, memory: &'a dyn Memory, time: u64, frozen: &'a [Chunk]) -> JavaUnwinder<'a> {
+        JavaUnwinder::new(self, memory, time, frozen)
     }
 
     /// Checks that the compiled methods that walks have used since the last call are still the ones in the JVM. If

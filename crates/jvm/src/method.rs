@@ -18,7 +18,7 @@ const LARGEST_LINE_TABLE: u64 = 1 << 18;
 const MAX_CACHED: usize = 100_000;
 
 pub(crate) struct Method {
-    symbol: Id,
+    pub symbol: Id,
     /// Empty for a native method.
     pub bytecodes: Range<u64>,
     lines: Vec<(u16, u32)>,

@@ -23,3 +23,23 @@ pub type Pid = u32;
 fn checked<T: Default + PartialOrd>(result: T) -> std::io::Result<T> {
     if result < T::default() { Err(std::io::Error::last_os_error()) } else { Ok(result) }
 }
+
+/// Gives the calling thread a copy of the descriptor table, with an open-file limit of its own.
+///
+/// # Safety
+/// The thread must not hand a descriptor that it opens to another thread, or use one that another opens later.
+pub unsafe fn unshare_descriptors() -> std::io::Result<()> {
+    // SAFETY: `unshare` touches no memory, and the caller keeps the two tables apart.
+    checked(unsafe { libc::unshare(libc::CLONE_FILES) }).map(drop)
+}
+
+/// Keeps freed memory for reuse. Samples are freed and allocated again at up to gigabytes a second, and glibc would
+/// return their pages to the kernel each time.
+pub fn retain_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `mallopt` only changes thresholds.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+    }
+}

@@ -1,6 +1,6 @@
 //! Rows on their way into or out of a profile.
 
-use crate::{Attributes, Diagnostic, Event, Frame, Metric, Node, Symbol, Total, Track};
+use crate::{Attributes, Diagnostic, Event, Frame, Id, Metric, Mode, Node, Symbol, Total, Track};
 
 /// New rows of every table. A row refers only to rows of this batch or of earlier ones.
 /// A row with an id may be repeated in a later batch, since a writer need not remember all that it wrote.
@@ -18,6 +18,14 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Adds a symbol and one frame in it, and returns the frame's id.
+    pub fn define(&mut self, symbol: Symbol, line: u32, mode: Mode) -> Id {
+        let frame = Frame::new(symbol.id, line, mode);
+        self.symbols.push(symbol);
+        self.frames.push(frame);
+        frame.id
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

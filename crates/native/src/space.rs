@@ -52,7 +52,7 @@ struct Site {
     shape: Shape,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct AddressSpace {
     /// By start address.
     regions: BTreeMap<u64, Mapped>,
@@ -60,6 +60,11 @@ pub struct AddressSpace {
 }
 
 impl AddressSpace {
+    /// The same code in a forked process.
+    pub fn for_child(&self) -> Self {
+        Self { regions: self.regions.clone(), sites: FxHashMap::default() }
+    }
+
     /// Replaces whatever the region overlaps.
     pub fn map(&mut self, region: Region) {
         let overlapping = self.regions.range(..region.end).rev().take_while(|(_, old)| old.region.end > region.start);

@@ -12,8 +12,8 @@ use crate::layout::InterpreterLayout;
 use crate::vm_structs::{Struct, text};
 
 /// In words from the frame pointer.
-const SENDER_SP_SLOT: i64 = -1;
-const METHOD_SLOT: i64 = -3;
+pub(super) const SENDER_SP_SLOT: i64 = -1;
+pub(super) const METHOD_SLOT: i64 = -3;
 
 const ENTRY_BUDGET: usize = 300;
 const EXIT_BUDGET: usize = 16;
@@ -115,7 +115,7 @@ impl JavaUnwinder<'_> {
     }
 
     /// `bytecode_pointers` are candidates, of which the first inside the method counts. With `strict`, one must be.
-    fn interpreted_frame(
+    pub(super) fn interpreted_frame(
         &mut self,
         address: u64,
         bytecode_pointers: [Option<u64>; 2],

@@ -1,6 +1,7 @@
 //! The step from one frame of the JVM's generated code to its caller.
 
 mod compiled;
+mod frozen;
 mod interpreted;
 mod stub;
 
@@ -12,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Jvm;
 use crate::code_cache::{Blob, Kind};
+pub use frozen::Chunk;
 
 const MAX_CACHED_SITES: usize = 150_000;
 
@@ -46,13 +48,14 @@ pub struct JavaUnwinder<'a> {
     jvm: &'a mut Jvm,
     memory: &'a dyn Memory,
     time: u64,
+    frozen: &'a [Chunk],
     /// Why the walk is likely to fail, if it does.
     suspicion: Option<Failure>,
 }
 
 impl<'a> JavaUnwinder<'a> {
-    pub(crate) fn new(jvm: &'a mut Jvm, memory: &'a dyn Memory, time: u64) -> Self {
-        Self { jvm, memory, time, suspicion: None }
+    pub(crate) fn new(jvm: &'a mut Jvm, memory: &'a dyn Memory, time: u64, frozen: &'a [Chunk]) -> Self {
+        Self { jvm, memory, time, frozen, suspicion: None }
     }
 
     /// A better reason for a failed walk than that some frame was invalid.
@@ -143,7 +146,7 @@ impl Unwinder for JavaUnwinder<'_> {
                 Ok(Step::Caller)
             }
             Shape::Interpreted(phase) => self.step_interpreted(phase, cursor, stack, walk),
-            Shape::ReturnBarrier => Err(Failure::FrozenFrames),
+            Shape::ReturnBarrier => self.step_over_barrier(cursor, stack, walk),
         }
     }
 }

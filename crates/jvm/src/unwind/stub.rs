@@ -1,6 +1,6 @@
 //! Frames of generated code that is no method: intrinsics, runtime stubs, dispatch stubs and adapters.
 
-use ascribe_model::{Frame, Mode, Symbol, SymbolKind};
+use ascribe_model::{Mode, Symbol, SymbolKind};
 use ascribe_native::x86_64::{Moment, Recipe, Register, Value, Verdict, follows_call, simulate};
 use ascribe_native::{Entered, Failure, RawFrame};
 
@@ -31,10 +31,7 @@ impl JavaUnwinder<'_> {
         let routine =
             is_shared.then(|| self.jvm.stub_names.name_at(self.memory, self.jvm.layout.version, pc)).flatten();
         let symbol = Symbol::new(SymbolKind::Stub, plain_name(routine.as_deref().unwrap_or(blob_name)), "", "");
-        let frame = Frame::new(symbol.id, 0, Mode::Plain);
-        self.jvm.definitions.symbols.push(symbol);
-        self.jvm.definitions.frames.push(frame);
-        RawFrame::Named(frame.id)
+        RawFrame::Named(self.jvm.definitions.define(symbol, 0, Mode::Plain))
     }
 
     pub(super) fn study_stub(&mut self, blob: &Blob, name: &str, pc: u64, entered: Entered) -> Result<Shape, Failure> {

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use perf_event_open_sys::{bindings as sys, ioctls, perf_event_open};
 
-use super::{Counter, Ring};
+use super::Counter;
 use crate::{Pid, checked, x86_64};
 
 /// Smaller fragments save little and cut a third of Spark's stacks.
@@ -72,15 +72,8 @@ impl Event {
         }
     }
 
-    /// Samples `tid` and its future descendants while they run on the ring's CPU.
-    pub fn open(spec: &EventSpec, tid: Pid, ring: &Ring) -> io::Result<Self> {
-        let event = Self::open_on(spec, tid, ring.cpu())?;
-        event.write_to(ring.as_fd())?;
-        Ok(event)
-    }
-
-    /// The first half of [`Event::open`]: enough to learn whether the kernel permits `spec`.
-    pub fn open_on(spec: &EventSpec, tid: Pid, cpu: u32) -> io::Result<Self> {
+    /// Samples `tid` and its future descendants while they run on `cpu`, once it has a ring to [`Self::write_to`].
+    pub fn open(spec: &EventSpec, tid: Pid, cpu: u32) -> io::Result<Self> {
         let mut attributes = attributes(spec.counter);
         attributes.sample_type = SAMPLE_FIELDS.into();
         match spec.rate {
@@ -104,10 +97,23 @@ impl Event {
             attributes.set_comm_exec(1);
             attributes.set_task(1);
         }
-        Self::open_with(attributes, tid, cpu as i32)
+        // Kernels before 6.0 cannot count lost records for each event.
+        let mut counting_losses = attributes;
+        counting_losses.read_format = sys::PERF_FORMAT_LOST.into();
+        match Self::open_with(counting_losses, tid, cpu as i32) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Self::open_with(attributes, tid, cpu as i32),
+            result => result,
+        }
     }
 
-    /// The second half of [`Event::open`].
+    /// How many records found the ring full. Unlike [`super::Record::Lost`], it needs no later record to carry it.
+    pub fn lost(&self) -> u64 {
+        let mut count_and_lost = [0; 16];
+        let _ = rustix::io::read(&self.0, &mut count_and_lost);
+        u64::from_le_bytes(count_and_lost.as_chunks().0[1])
+    }
+
+    /// `ring` must be of the event's CPU.
     pub fn write_to(&self, ring: BorrowedFd<'_>) -> io::Result<()> {
         // SAFETY: both descriptors are open.
         checked(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), ring.as_raw_fd()) }).map(drop)

@@ -55,6 +55,12 @@ pub fn stat(pid: Pid) -> Option<Stat> {
     Stat::parse(&read(pid, "stat").ok()?)
 }
 
+/// A process whose first thread has ended is a zombie, though its other threads may run on.
+pub fn is_running(pid: Pid) -> bool {
+    let first_thread = ThreadFiles { pid, tid: pid }.stat().or_else(|| stat(pid));
+    first_thread.is_some_and(|first| !first.has_ended() || threads(pid).len() > 1)
+}
+
 /// `root` and the processes below it, parents first, without this one.
 pub fn process_tree(root: Pid) -> Vec<Pid> {
     let parents: Vec<_> =

@@ -95,6 +95,11 @@ impl ThreadFiles {
         })
     }
 
+    /// Whether a living thread's schedule or its place of waiting cannot be read.
+    pub fn is_hidden(&self) -> bool {
+        super::is_running(self.pid) && (self.schedule().is_none() || self.read("syscall", |_| Some(())).is_none())
+    }
+
     /// None while the thread runs or waits for a CPU, and once it has ended.
     pub fn blocked(&self) -> Option<Blocked> {
         self.read("syscall", Blocked::parse).filter(|blocked| blocked.sp != 0)

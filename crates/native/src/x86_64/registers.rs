@@ -34,11 +34,13 @@ pub struct Registers {
     known: u32,
 }
 
-impl Registers {
-    pub fn all(values: [u64; Register::COUNT]) -> Self {
+impl From<[u64; Register::COUNT]> for Registers {
+    fn from(values: [u64; Register::COUNT]) -> Self {
         Self { values, known: (1 << Register::COUNT) - 1 }
     }
+}
 
+impl Registers {
     pub fn frame(pc: u64, sp: u64, bp: Option<u64>) -> Self {
         let mut registers = Self::default();
         registers.reset(pc, sp, bp);

@@ -1,0 +1,117 @@
+//! Lowers the rate while the decoder is behind. A sample that is kept takes the weight of those that are not.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use ascribe_model::{Diagnostic, IdHasher};
+
+use super::{Input, Measure};
+use crate::MILLISECOND;
+
+/// Each step of either halves the rate.
+const LAG_STEP: u64 = 150 * MILLISECOND;
+const BYTES_STEP: usize = 12 << 20;
+/// Past this many, the decoder is stuck, and samples are only counted.
+const MAX_STEPS: u64 = 8;
+
+#[derive(Default)]
+pub(crate) struct Backlog {
+    bytes: AtomicUsize,
+    /// The end of the newest parcel that was sent, and of the newest that was decoded.
+    sent: AtomicU64,
+    decoded: AtomicU64,
+}
+
+impl Backlog {
+    pub fn decoded(&self, bytes: usize, until: u64) {
+        self.bytes.fetch_sub(bytes, Relaxed);
+        self.decoded.store(until, Relaxed);
+    }
+
+    /// Thins `inputs`, and returns the bytes of the stacks that are left.
+    pub fn admit(&self, inputs: &mut Vec<(u64, Input)>, until: u64) -> usize {
+        let previous = self.sent.swap(until, Relaxed);
+        if previous == 0 {
+            self.decoded.store(until, Relaxed);
+        }
+        let lag = previous.saturating_sub(self.decoded.load(Relaxed));
+        let steps = (lag / LAG_STEP).min(MAX_STEPS).max((self.bytes.load(Relaxed) / BYTES_STEP) as u64);
+        if steps > 0 {
+            thin(inputs, steps, until);
+        }
+        let stack_bytes =
+            |(_, input): &(u64, Input)| if let Input::Sample(_, sample) = input { sample.stack.len() } else { 0 };
+        let bytes = inputs.iter().map(stack_bytes).sum();
+        self.bytes.fetch_add(bytes, Relaxed);
+        bytes
+    }
+}
+
+fn thin(inputs: &mut Vec<(u64, Input)>, steps: u64, until: u64) {
+    let (before, mut lost_cpu) = (inputs.len(), 0);
+    inputs.retain_mut(|(time, input)| {
+        let Input::Sample(measure, sample) = input else { return true };
+        if steps > MAX_STEPS {
+            lost_cpu += if *measure == Measure::CpuTime { sample.period } else { 0 };
+            return false;
+        }
+        // By chance, not by turn, so that no thread or phase is always the one left out.
+        sample.period = sample.period.saturating_mul(1 << steps);
+        IdHasher::new("thinning").number(*time as i64).finish().0.trailing_zeros() >= steps as u32
+    });
+    let count = (before - inputs.len()) as u64;
+    let message =
+        "the decoder fell behind, so samples were skipped and the rest weighted up; use a longer interval (-i)";
+    match count {
+        0 => {}
+        _ if steps > MAX_STEPS => inputs.push((until, Input::Lost { count, cpu: lost_cpu })),
+        _ => inputs
+            .push((until, Input::Note(Diagnostic { count: count as i64, ..Diagnostic::warning("thinned", message) }))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ascribe_linux::perf::Sample;
+
+    use super::*;
+
+    fn samples() -> Vec<(u64, Input)> {
+        (0..20_000)
+            .map(|time| (time, Input::Sample(Measure::CpuTime, Sample { period: 10, ..Sample::default() })))
+            .collect()
+    }
+
+    fn weights(inputs: &[(u64, Input)]) -> Vec<u64> {
+        let weight = |(_, input): &(u64, Input)| match input {
+            Input::Sample(_, sample) => Some(sample.period),
+            Input::Lost { cpu, .. } => Some(*cpu),
+            _ => None,
+        };
+        inputs.iter().filter_map(weight).collect()
+    }
+
+    #[test]
+    fn the_rate_drops_with_the_lag_and_the_total_stays() {
+        let backlog = Backlog::default();
+        let admitted = |until| {
+            let mut inputs = samples();
+            backlog.admit(&mut inputs, until);
+            weights(&inputs)
+        };
+        assert_eq!(admitted(1).len(), 20_000);
+        assert_eq!(admitted(1 + 3 * LAG_STEP).len(), 20_000);
+        let thinned = admitted(2 + 3 * LAG_STEP);
+        assert!(thinned.iter().all(|&weight| weight == 80));
+        assert!((190_000..210_000).contains(&thinned.iter().sum::<u64>()));
+        backlog.decoded(0, 2 + 3 * LAG_STEP);
+        assert_eq!(admitted(3 + 3 * LAG_STEP).len(), 20_000);
+    }
+
+    #[test]
+    fn a_stuck_decoder_turns_samples_into_counted_losses() {
+        let mut inputs = samples();
+        thin(&mut inputs, MAX_STEPS + 1, 0);
+        assert_eq!(weights(&inputs), [200_000]);
+    }
+}

@@ -1,0 +1,254 @@
+//! The perf events of one recording, with their rings and the BPF program.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+
+use ascribe_linux::bpf::{StackCopier, StackEnds};
+use ascribe_linux::perf::{Counter, Event, EventSpec, Rate, Record, Ring, Sample, Start};
+use ascribe_linux::{Pid, clock, proc};
+use ascribe_model::Diagnostic;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::events::{Group, Opened, Outputs, Plan, Request};
+use super::gears::Gears;
+use super::{Input, Measure, explain_bpf_denial, explain_perf_denial, may_sample_kernel};
+use crate::{Engine, Error, Options, SECOND, SourceKind, Target};
+
+const RINGS_BUDGET: usize = 32 << 20;
+const LARGEST_RING: usize = 4 << 20;
+/// A smaller one holds so few fragments that a short stall of the recorder loses some.
+pub(crate) const COMFORTABLE_RING: usize = 1 << 20;
+const SMALLEST_RING: usize = 128 << 10;
+/// Page faults and the like come in bursts that outrun the kernel's own choice of a period.
+const DISCRETE_PERIOD: u64 = 101;
+/// Descriptors left for everything else.
+const RESERVED_FILES: usize = 100;
+
+pub(crate) struct Sampler {
+    // Dropped before the rings and the copier, whose descriptors they borrow.
+    groups: Vec<Group>,
+    rings: Vec<Ring>,
+    copier: Option<StackCopier>,
+    plans: Vec<Plan>,
+    opened: FxHashMap<u64, Opened>,
+    /// Threads that were found late, and so may have inherited events as well.
+    late: FxHashSet<Pid>,
+    /// For those and their descendants: whose events count.
+    chosen_origin: FxHashMap<Pid, Pid>,
+    gears: Option<Gears>,
+    period: u64,
+    reported_lost: u64,
+    pub sees_kernel: bool,
+    pub notes: Vec<Diagnostic>,
+}
+
+/// The largest rings that the limit on locked memory allows.
+pub(crate) fn allocate_rings(cpus: &[u32]) -> io::Result<(Vec<Ring>, usize)> {
+    let mut size = 1 << (RINGS_BUDGET / cpus.len().max(1)).clamp(COMFORTABLE_RING, LARGEST_RING).ilog2();
+    loop {
+        match cpus.iter().map(|&cpu| Ring::new(cpu, size)).collect() {
+            Err(_) if size > SMALLEST_RING => size /= 2,
+            result => return result.map(|rings| (rings, size)),
+        }
+    }
+}
+
+fn counter_plan(name: &str, spec: EventSpec, index: usize) -> Result<Plan, Error> {
+    let refuse = |why: String| Err(Error::Counter { name: name.into(), why });
+    if spec.counter.is_kernel_only() && !spec.kernel {
+        return refuse("it happens in the kernel; set kernel.perf_event_paranoid to 1, or run with CAP_PERFMON".into());
+    }
+    match Event::open(&spec, 0, proc::online_cpus().first().copied().unwrap_or(0)) {
+        Ok(_) => Ok(Plan { spec, measure: Measure::Counter(index), is_fine_gear: false }),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => refuse(explain_perf_denial(&error)),
+        Err(_) => refuse("this machine cannot sample it (virtual machines often hide the PMU); `ascribe doctor` lists the events that work".into()),
+    }
+}
+
+fn plans(options: &Options, kernel: bool, gears: Option<&Gears>) -> Result<Vec<Plan>, Error> {
+    let at_exec = matches!(options.target, Target::Launch(_)) && options.delay.is_zero();
+    let spec = EventSpec {
+        counter: if options.samples_cpu() { Counter::CPU_CLOCK } else { Counter::DUMMY },
+        rate: Rate::Period(options.period()),
+        start: if at_exec { Start::OnExec } else { Start::OnEnable },
+        kernel,
+        tracking: true,
+    };
+    let mut plans = vec![Plan { spec, measure: Measure::CpuTime, is_fine_gear: false }];
+    if let Some(gears) = gears {
+        let spec = EventSpec { rate: Rate::Period(gears.fine_period), start: Start::OnEnable, tracking: false, ..spec };
+        plans.push(Plan { spec, measure: Measure::CpuTime, is_fine_gear: true });
+    }
+    for (index, source) in options.sources.iter().enumerate() {
+        if let SourceKind::Counter { name, counter, period } = source {
+            let usual = counter.is_discrete().then_some(if counter.is_kernel_only() { 1 } else { DISCRETE_PERIOD });
+            let rate = period.or(usual).map_or(Rate::Frequency((SECOND / options.period()).max(1)), Rate::Period);
+            plans.push(counter_plan(name, EventSpec { counter: *counter, rate, tracking: false, ..spec }, index)?);
+        }
+    }
+    Ok(plans)
+}
+
+impl Sampler {
+    /// Prepares all that does not depend on the target. The inner error says why there are no perf events.
+    pub fn prepare(options: &Options) -> Result<Result<Self, String>, Error> {
+        let sees_kernel = match may_sample_kernel() {
+            Ok(sees_kernel) => sees_kernel,
+            Err(error) => return Ok(Err(explain_perf_denial(&error))),
+        };
+        let cpus = proc::online_cpus();
+        let gears = Gears::new(options.period()).filter(|_| options.samples_cpu());
+        let plans = plans(options, sees_kernel, gears.as_ref())?;
+        let load = || StackCopier::load(cpus.iter().max().map_or(1, |last| last + 1));
+        let copier = match options.engine {
+            _ if !options.samples_cpu() => None,
+            Some(Engine::Bpf) => Some(load().map_err(|error| Error::BpfDenied(explain_bpf_denial(&error)))?),
+            Some(_) => None,
+            None => load().ok(),
+        };
+        let Ok((rings, ring_size)) = allocate_rings(&cpus) else {
+            return Ok(Err("the limit on locked memory leaves no room for their buffers: raise `ulimit -l`".into()));
+        };
+        let small_rings = (ring_size < COMFORTABLE_RING).then(|| {
+            let kibibytes = ring_size >> 10;
+            let message = format!("locked memory is limited, so the sample buffers were shrunk to {kibibytes} KiB for each CPU; raise `ulimit -l` if samples are lost");
+            Diagnostic::warning("small-buffers", message)
+        });
+        let (groups, opened, late, chosen_origin) = Default::default();
+        let (period, notes) = (options.period(), small_rings.into_iter().collect());
+        Ok(Ok(Self {
+            groups,
+            rings,
+            copier,
+            plans,
+            opened,
+            late,
+            chosen_origin,
+            gears,
+            period,
+            reported_lost: 0,
+            sees_kernel,
+            notes,
+        }))
+    }
+
+    pub fn engine(&self) -> &'static str {
+        match (&self.copier, self.sees_kernel) {
+            (Some(_), _) => "perf events with BPF",
+            (None, true) => "perf events",
+            (None, false) => "perf events in user mode",
+        }
+    }
+
+    pub fn stack_ends(&self) -> Option<StackEnds> {
+        self.copier.as_ref().map(StackCopier::stack_ends)
+    }
+
+    /// Opens events on `tids`, which their future threads and children inherit.
+    pub fn follow(&mut self, tids: &[Pid]) -> io::Result<()> {
+        let outputs = Outputs {
+            rings: self.rings.iter().map(|ring| (ring.cpu(), ring.as_fd().as_raw_fd())).collect(),
+            program: self.copier.as_ref().map(|copier| copier.program().as_raw_fd()),
+        };
+        let per_thread = self.rings.len() * self.plans.len();
+        let room = (proc::raise_open_file_limit() as usize).saturating_sub(RESERVED_FILES + self.rings.len());
+        let own_tables = self.opened.len() + tids.len() * per_thread > room / 2;
+        if !self.groups.is_empty() {
+            self.late.extend(tids);
+        }
+        for tids in tids.chunks((room / 2 / per_thread).max(1)) {
+            let (group, opened) = Group::open(&self.plans, tids, &outputs, own_tables)?;
+            self.groups.push(group);
+            self.opened.extend(opened.into_iter().map(|opened| (opened.id, opened)));
+        }
+        Ok(())
+    }
+
+    fn enable(&self, fine_gear: bool, enabled: bool) {
+        for group in &self.groups {
+            group.ask(Request::Enable { fine_gear, enabled });
+        }
+    }
+
+    pub fn start(&self) {
+        self.enable(false, true);
+    }
+
+    pub fn stop(&self) {
+        self.enable(true, false);
+        self.enable(false, false);
+    }
+
+    pub fn rings(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.rings.iter().map(AsFd::as_fd)
+    }
+
+    fn lost(&self, count: u64) -> Input {
+        let fine = self.gears.as_ref().filter(|gears| gears.is_fine());
+        // The ring does not say whose records they were.
+        let is_only_clock =
+            self.plans.iter().all(|plan| plan.spec.counter == Counter::CPU_CLOCK && plan.measure == Measure::CpuTime);
+        Input::Lost {
+            count,
+            cpu: if is_only_clock { count * fine.map_or(self.period, |gears| gears.fine_period) } else { 0 },
+        }
+    }
+
+    /// None for the second sample of a thread that has both inherited events and its own.
+    fn measure(&mut self, sample: &Sample) -> Option<Measure> {
+        let Some(opened) = self.opened.get(&sample.event) else { return Some(Measure::CpuTime) };
+        let is_first_origin =
+            self.late.is_empty() || *self.chosen_origin.entry(sample.tid).or_insert(opened.tid) == opened.tid;
+        is_first_origin.then_some(opened.measure)
+    }
+
+    fn input(&mut self, record: Record) -> Option<Input> {
+        Some(match record {
+            Record::Sample(sample) => Input::Sample(self.measure(&sample)?, sample),
+            Record::Lost { count } => {
+                self.reported_lost += count;
+                self.lost(count)
+            }
+            Record::Throttled => Input::Note(Diagnostic::warning(
+                "rate-limited",
+                "the kernel paused sampling at kernel.perf_event_max_sample_rate; use a longer interval (-i)",
+            )),
+            Record::Exited { tid, .. } => {
+                self.chosen_origin.remove(&tid);
+                Input::Change(record)
+            }
+            change => Input::Change(change),
+        })
+    }
+
+    /// Returns whether a ring fills so fast that it should be emptied again soon.
+    pub fn drain(&mut self, inputs: &mut Vec<(u64, Input)>) -> bool {
+        let mut rings = std::mem::take(&mut self.rings);
+        for ring in &mut rings {
+            ring.drain(|time, record| inputs.extend(self.input(record).map(|input| (time, input))));
+        }
+        self.rings = rings;
+        let mut copy = |time, sample| inputs.push((time, Input::Sample(Measure::CpuTime, sample)));
+        self.copier.as_mut().is_some_and(|copier| copier.drain(&mut copy) > 0.05)
+    }
+
+    /// Losses at the very end, which no later record has carried.
+    pub fn unreported_losses(&self) -> Option<Input> {
+        let all: u64 = self.groups.iter().map(|group| group.ask(Request::CountLost)).sum();
+        (all > self.reported_lost).then(|| self.lost(all - self.reported_lost))
+    }
+
+    pub fn shift_gears(&mut self, inputs: &mut Vec<(u64, Input)>, until: u64) {
+        let Some(mut gears) = self.gears.take() else { return };
+        if gears.observe(inputs, until) {
+            self.enable(true, !gears.is_fine());
+            gears.shifted(clock::monotonic());
+            let message = format!(
+                "threads were too short-lived for the interval, so they were sampled every {} µs for a while",
+                gears.fine_period.div_ceil(1000)
+            );
+            inputs.extend(gears.is_fine().then(|| (until, Input::Note(Diagnostic::info("short-threads", message)))));
+        }
+        self.gears = Some(gears);
+    }
+}

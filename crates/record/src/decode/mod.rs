@@ -1,0 +1,170 @@
+//! The thread that follows processes, walks their samples' stacks, and offers each to the sources.
+
+mod agents;
+mod exact;
+mod live_read;
+mod modules;
+mod outbox;
+mod process;
+mod runtime;
+mod thread;
+mod trace;
+mod world;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Receiver, SyncSender};
+use std::time::Duration;
+
+use ascribe_linux::perf::Sample;
+use ascribe_linux::{Pid, clock};
+use ascribe_model::Diagnostic;
+
+use agents::AgentRecord;
+use exact::ExactCopies;
+pub(crate) use outbox::{Code, Detail, Entry, JitMap, Report};
+pub(crate) use runtime::switch_on_exact_inlining;
+pub(crate) use trace::{Copy, Trace};
+pub(crate) use world::World;
+
+use crate::capture::{Backlog, Input, Measure, Parcel};
+use crate::session::Shared;
+use crate::sources::{self, Observation, Observed, Source};
+use crate::start::Setting;
+use crate::{MILLISECOND, Options, SECOND};
+
+const REPORT_EVERY: u64 = 100 * MILLISECOND;
+/// How long an agent may take to list the objects that are still live.
+const FINISH_WITHIN: u64 = 15 * SECOND;
+
+enum Item {
+    Input(Input),
+    Agent(Pid, AgentRecord),
+}
+
+pub(crate) struct Decoder {
+    world: World,
+    sources: Vec<Box<dyn Source>>,
+    exact: ExactCopies,
+    shared: Arc<Shared>,
+    needs_agents_last_words: bool,
+}
+
+impl Decoder {
+    pub fn new(options: Options, mut setting: Setting, shared: Arc<Shared>) -> Self {
+        let exact = ExactCopies::new(&options, &mut setting);
+        let sources = sources::for_options(&options, &setting, &shared);
+        let needs_agents_last_words = options.has(&crate::SourceKind::Alloc) || options.has(&crate::SourceKind::Lock);
+        let mut world = World::new(options, setting);
+        world.out.batch.metrics.extend(sources.iter().flat_map(|source| source.metrics()));
+        Self { world, sources, exact, shared, needs_agents_last_words }
+    }
+
+    fn offer(&mut self, time: u64, pid: Pid, tid: Pid, what: Observed) {
+        let observation = Observation { time, pid, tid, what };
+        self.sources.iter_mut().for_each(|source| source.observe(&observation, &mut self.world));
+    }
+
+    fn sample(&mut self, time: u64, measure: Measure, sample: Sample) {
+        let Sample { pid, tid, period, kernel, registers, stack, .. } = sample;
+        let thread = self.world.thread(pid, tid, time);
+        if measure == Measure::CpuTime && kernel.is_empty() && thread.copies.leaves_sampling_to_agent() {
+            return;
+        }
+        let is_exact = sample.event == 0;
+        let copy = Copy { time, registers: registers.map(Into::into), stack, is_exact, ..Copy::default() };
+        let (trace, extent) = self.world.trace(pid, tid, copy, kernel);
+        let what = match measure {
+            Measure::CpuTime => {
+                self.exact.review(&mut self.world, pid, tid, &trace, extent);
+                Observed::Cpu { trace, weight: period }
+            }
+            Measure::Counter(source) => Observed::Counter { trace, source, count: period },
+        };
+        self.shared.samples.fetch_add(1, Ordering::Relaxed);
+        self.offer(time, pid, tid, what);
+    }
+
+    fn input(&mut self, time: u64, input: Input) {
+        match input {
+            Input::Began => self.world.begin(time),
+            Input::Sample(measure, sample) => self.sample(time, measure, sample),
+            Input::Change(change) => {
+                if let Some(tid) = self.world.apply(time, change) {
+                    self.exact.forget(tid);
+                }
+            }
+            Input::Lost { count, cpu } => {
+                let message = "records were lost because the recorder could not keep up; use a longer interval (-i)";
+                self.world.out.note(Diagnostic { count: count as i64, ..Diagnostic::warning("lost", message) });
+                self.world.distrust_tracking();
+                let root = self.world.root;
+                self.offer(time, root, root, Observed::LostCpu { samples: count, weight: cpu });
+            }
+            Input::Agent(channel) => self.world.connect(time, channel),
+            Input::Note(diagnostic) => self.world.out.note(diagnostic),
+        }
+    }
+
+    fn decode(&mut self, inputs: Vec<(u64, Input)>, until: u64) {
+        self.exact.connect_loaded_agents(&mut self.world);
+        let mut items = self.drain_agents(until);
+        items.extend(inputs.into_iter().map(|(time, input)| (time, Item::Input(input))));
+        items.sort_by_key(|(time, _)| *time);
+        self.world.begin_batch();
+        for (time, item) in items {
+            match item {
+                Item::Input(input) => self.input(time, input),
+                Item::Agent(pid, record) => self.agent_record(pid, record),
+            }
+        }
+        self.world.keep_house(until);
+        if self.world.began.is_some() {
+            self.sources.iter_mut().for_each(|source| source.poll(&mut self.world));
+        }
+        self.release_exits(until);
+    }
+
+    /// Takes what can be read of a process only while it lives.
+    fn settle(&mut self, pid: Pid) {
+        self.world.name_threads(pid, true);
+        if self.world.began.is_some() {
+            self.sources.iter_mut().for_each(|source| source.settle(pid, &mut self.world));
+        }
+    }
+
+    fn finish(&mut self) {
+        self.exact.stop(&mut self.world);
+        self.world.pids().into_iter().for_each(|pid| self.settle(pid));
+        self.sources.iter_mut().for_each(|source| source.finish(&mut self.world));
+        self.world.is_over = true;
+
+        let deadline = clock::monotonic() + FINISH_WITHIN;
+        while self.needs_agents_last_words && self.world.ask_agents_to_finish() && clock::monotonic() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+            let records = self.drain_agents(u64::MAX);
+            self.world.begin_batch();
+            for (_, item) in records {
+                if let Item::Agent(pid, record) = item {
+                    self.agent_record(pid, record);
+                }
+            }
+        }
+    }
+
+    pub fn run(mut self, parcels: Receiver<Parcel>, backlog: &Backlog, reports: SyncSender<Report>) {
+        let mut reported_at = 0;
+        for Parcel { until, inputs, bytes } in parcels {
+            self.decode(inputs, until);
+            backlog.decoded(bytes, until);
+            if until - reported_at >= REPORT_EVERY {
+                reported_at = until;
+                if reports.send(self.world.take_report()).is_err() {
+                    return;
+                }
+            }
+        }
+        self.finish();
+        let _ = reports.send(self.world.take_report());
+    }
+}

@@ -1,0 +1,127 @@
+//! One thread, and the track that stands for it.
+
+use std::sync::Arc;
+
+use ascribe_jvm::JavaThread;
+use ascribe_model::{Role, Track};
+
+use super::Trace;
+use super::exact::Copies;
+
+/// Linux cuts names to this many bytes.
+const LONGEST_KERNEL_NAME: usize = 15;
+
+/// How HotSpot's own threads' names start, as far as Linux keeps them.
+const ROLES: [(Role, &[&str]); 3] = [
+    (
+        Role::Gc,
+        &[
+            "GC Thread#",
+            "GC task thread",
+            "G1 ",
+            "ParGC",
+            "CMS ",
+            "Gang worker",
+            "Concurrent Mark",
+            "Shenandoah",
+            "StringDedup",
+            "ZDirector",
+            "ZDriver",
+            "ZStat",
+            "ZUn",
+            "ZWorker",
+            "XDirector",
+            "XDriver",
+            "XStat",
+            "XUn",
+            "XWorker",
+            "RuntimeWorker#",
+        ],
+    ),
+    (Role::Compiler, &["C1 CompilerThre", "C2 CompilerThre", "JVMCI", "Sweeper thread"]),
+    (
+        Role::Vm,
+        &[
+            "VM Thread",
+            "VM Periodic Tas",
+            "Service Thread",
+            "Signal Dispatch",
+            "Reference Handl",
+            "Finalizer",
+            "Monitor Deflati",
+            "Notification Th",
+            "Common-Cleaner",
+            "Attach Listener",
+            "ArchiveWorker",
+            "Safepoint Clean",
+        ],
+    ),
+];
+
+pub(crate) struct Thread {
+    pub track: Track,
+    /// The profile has the track, or has it as it was before a change.
+    pub is_announced: bool,
+    pub has_changed: bool,
+    pub kernel_name: String,
+    pub java: Option<JavaThread>,
+    /// When its Java name was last looked for.
+    pub named_at: u64,
+    pub started_at: u64,
+    pub sampled_at: u64,
+    pub ended_at: Option<u64>,
+    pub last_trace: Option<Arc<Trace>>,
+    pub copies: Copies,
+}
+
+impl Thread {
+    pub fn new(track: Track, started_at: u64) -> Self {
+        Self {
+            kernel_name: track.name.clone(),
+            track,
+            is_announced: false,
+            has_changed: false,
+            java: None,
+            named_at: 0,
+            started_at,
+            sampled_at: 0,
+            ended_at: None,
+            last_trace: None,
+            copies: Copies::default(),
+        }
+    }
+
+    pub fn rename(&mut self, name: &str, is_in_jvm: bool) {
+        let own = ROLES.iter().find(|(_, starts)| is_in_jvm && starts.iter().any(|start| name.starts_with(start)));
+        let role = own.map_or(Role::Application, |(role, _)| *role);
+        if (&*self.track.name, self.track.role) != (name, role) {
+            (self.track.name, self.track.role) = (name.into(), role);
+            self.track.revision += 1;
+            self.has_changed = true;
+        }
+    }
+
+    pub fn set_kernel_name(&mut self, name: &str, is_in_jvm: bool) {
+        if name != self.kernel_name {
+            (self.kernel_name, self.named_at) = (name.into(), 0);
+            self.rename(name, is_in_jvm);
+        }
+    }
+
+    fn was_never_named(&self) -> bool {
+        self.kernel_name == self.track.process
+    }
+
+    pub fn may_have_longer_name(&self) -> bool {
+        self.kernel_name.len() >= LONGEST_KERNEL_NAME || self.was_never_named()
+    }
+
+    /// A name that does not continue the kernel's was read from an object that had moved.
+    pub fn set_java_name(&mut self, name: &str) {
+        let continues = name.starts_with(self.kernel_name.trim_end_matches(char::REPLACEMENT_CHARACTER));
+        // The main thread takes this name when its work is done.
+        if continues || self.was_never_named() && name != "DestroyJavaVM" {
+            self.rename(name, true);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Why a recording could not be made.
+
+use std::io;
+
+use ascribe_linux::Pid;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot run `{0}`: no such command; check its spelling and PATH")]
+    NoCommand(String),
+    #[error("cannot run `{command}`: {cause}; check that it is a program that you may execute")]
+    NotExecutable { command: String, cause: io::Error },
+    #[error("no process has pid {0}: list the running ones with `ps` or `jps`")]
+    NoProcess(Pid),
+    #[error("{tid} is a thread of process {pid}: attach with -p {pid}")]
+    NotAProcess { tid: Pid, pid: Pid },
+    #[error("may not read process {0}: run as its user, or with CAP_SYS_PTRACE")]
+    NoAccess(Pid),
+    #[error("{what} needs perf events, and {why}")]
+    PerfDenied { what: String, why: String },
+    #[error("cannot count `{name}`: {why}")]
+    Counter { name: String, why: String },
+    #[error("exact copies by BPF are not available: {0}; leave out --engine to have ascribe choose another way")]
+    BpfDenied(String),
+    #[error("{what} needs the agent: {cause}")]
+    Agent { what: String, cause: ascribe_attach::Error },
+    #[error(transparent)]
+    Store(#[from] ascribe_store::Error),
+    #[error("cannot {doing}: {cause}")]
+    System { doing: &'static str, cause: io::Error },
+    #[error("the recorder's {0} thread failed, which is a bug in ascribe; the profile holds what came before")]
+    Panicked(&'static str),
+}
+
+impl Error {
+    pub(crate) fn during(doing: &'static str) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::System { doing, cause }
+    }
+}

@@ -1,0 +1,158 @@
+//! Remembers every definition, and writes each into the current chunk when an event there first needs it.
+
+use ascribe_model::{
+    Attributes, Batch, Diagnostic, Event, Frame, Id, Metric, Mode, Node, Role, Severity, Symbol, Track,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Past this many, rows are written again, which readers allow. That keeps memory flat in a long recording.
+const MAX_REMEMBERED: usize = 800_000;
+const MAX_PREVIOUS_PATHS: usize = 256;
+/// A thread's first function is among this many frames.
+const START_FRAMES: usize = 6;
+
+/// JDK 8 leaves its own threads unnamed, so they are told by their first functions.
+const THREAD_FUNCTIONS: [(&str, &str, Role); 7] = [
+    ("VMThread::run", "VM Thread", Role::Vm),
+    ("WatcherThread::run", "VM Periodic Task", Role::Vm),
+    ("GCTaskThread::run", "GC Thread", Role::Gc),
+    ("GangWorker::loop", "GC Thread", Role::Gc),
+    ("ConcurrentMarkThread::run", "G1 Main Marker", Role::Gc),
+    ("ConcurrentG1RefineThread::run", "G1 Refine", Role::Gc),
+    ("ConcurrentMarkSweepThread::run", "CMS Main Thread", Role::Gc),
+];
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    symbols: FxHashMap<Id, Symbol>,
+    frames: FxHashMap<Id, Frame>,
+    tracks: FxHashMap<Id, Track>,
+    metrics: Vec<Metric>,
+    /// Those that hold for the whole recording, and so for each of its chunks.
+    standing_warnings: Vec<Diagnostic>,
+    markers: FxHashMap<&'static str, Id>,
+    /// The rows that the current chunk has.
+    written: FxHashSet<Id>,
+    /// Each track's last path, as frames with their nodes. The next one usually shares most of it.
+    previous_paths: FxHashMap<Id, Vec<(Id, Id)>>,
+    batch: Batch,
+}
+
+impl Catalog {
+    pub fn define(&mut self, mut new: Batch) {
+        self.symbols.extend(new.symbols.into_iter().map(|symbol| (symbol.id, symbol)));
+        self.frames.extend(new.frames.into_iter().map(|frame| (frame.id, frame)));
+        for track in new.tracks {
+            self.batch.tracks.extend(self.written.contains(&track.id).then(|| track.clone()));
+            self.tracks.insert(track.id, track);
+        }
+        self.metrics.extend_from_slice(&new.metrics);
+        self.batch.metrics.append(&mut new.metrics);
+        let stands = |it: &&Diagnostic| {
+            it.severity == Severity::Warning && !matches!(&*it.code, "lost" | "thinned" | "rate-limited")
+        };
+        for warning in new.diagnostics.iter().filter(stands) {
+            if !self.standing_warnings.iter().any(|known| known.message == warning.message) {
+                self.standing_warnings.push(warning.clone());
+            }
+        }
+        self.batch.diagnostics.append(&mut new.diagnostics);
+        self.batch.totals.append(&mut new.totals);
+    }
+
+    pub fn frame(&mut self, symbol: Symbol, line: u32, mode: Mode) -> Id {
+        let frame = Frame::new(symbol.id, line, mode);
+        self.symbols.insert(symbol.id, symbol);
+        self.frames.insert(frame.id, frame);
+        frame.id
+    }
+
+    pub fn marker(&mut self, name: &'static str) -> Id {
+        let id = self.markers.get(name).copied().unwrap_or_else(|| self.frame(Symbol::marker(name), 0, Mode::Plain));
+        *self.markers.entry(name).or_insert(id)
+    }
+
+    pub fn symbol_of(&self, frame: Id) -> Option<&Symbol> {
+        self.symbols.get(&self.frames.get(&frame)?.symbol)
+    }
+
+    pub fn role(&self, track: Id) -> Role {
+        self.tracks.get(&track).map_or(Role::Application, |track| track.role)
+    }
+
+    pub fn name_track_by_stack(&mut self, track: Id, path: &[Id]) -> Option<()> {
+        let unnamed = self.tracks.get(&track).filter(|track| track.name == track.process)?;
+        let mut first_functions = path.iter().take(START_FRAMES).filter_map(|&frame| self.symbol_of(frame));
+        let known = |symbol: &Symbol| {
+            THREAD_FUNCTIONS.iter().find(|(function, ..)| symbol.name == *function && symbol.module == "libjvm.so")
+        };
+        let &(_, name, role) = first_functions.find_map(known)?;
+        let named = Track { name: name.into(), role, revision: unnamed.revision + 1, ..unnamed.clone() };
+        self.define(Batch { tracks: vec![named], ..Batch::default() });
+        Some(())
+    }
+
+    fn use_frame(&mut self, id: Id) {
+        if self.written.insert(id)
+            && let Some(&frame) = self.frames.get(&id)
+        {
+            self.batch.frames.push(frame);
+            if self.written.insert(frame.symbol) {
+                self.batch.symbols.extend(self.symbols.get(&frame.symbol).cloned());
+            }
+        }
+    }
+
+    /// The node of a path of frames, root first.
+    pub fn use_path(&mut self, track: Id, frames: &[Id]) -> Option<Id> {
+        if self.previous_paths.len() > MAX_PREVIOUS_PATHS {
+            self.previous_paths.clear();
+        }
+        let mut path = self.previous_paths.remove(&track).unwrap_or_default();
+        path.truncate(path.iter().zip(frames).take_while(|((previous, _), frame)| previous == *frame).count());
+        for &frame in &frames[path.len()..] {
+            let node = Node::new(path.last().map(|&(_, parent)| parent), frame);
+            if self.written.insert(node.id) {
+                self.use_frame(frame);
+                self.batch.nodes.push(node);
+            }
+            path.push((frame, node.id));
+        }
+        self.previous_paths.entry(track).or_insert(path).last().map(|&(_, node)| node)
+    }
+
+    pub fn use_attributes(&mut self, attributes: Attributes) -> Id {
+        let id = attributes.id;
+        self.batch.attributes.extend(self.written.insert(id).then_some(attributes));
+        id
+    }
+
+    pub fn add_event(&mut self, event: Event) {
+        if self.written.insert(event.track) {
+            self.batch.tracks.extend(self.tracks.get(&event.track).cloned());
+        }
+        self.batch.events.push(event);
+    }
+
+    pub fn forget_tracks(&mut self, ended: &[Id]) {
+        for track in ended {
+            self.tracks.remove(track);
+            self.written.remove(track);
+        }
+    }
+
+    pub fn take_batch(&mut self) -> Batch {
+        if self.written.len() > MAX_REMEMBERED {
+            self.written.retain(|id| self.tracks.contains_key(id));
+        }
+        std::mem::take(&mut self.batch)
+    }
+
+    /// A new chunk opens by itself, so it gets everything again.
+    pub fn start_over(&mut self) {
+        self.written.clear();
+        self.previous_paths.clear();
+        self.batch.metrics.clone_from(&self.metrics);
+        self.batch.diagnostics.clone_from(&self.standing_warnings);
+    }
+}

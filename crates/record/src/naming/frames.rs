@@ -1,0 +1,98 @@
+//! Gives names to a trace's native, generated and kernel frames.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use ascribe_linux::Pid;
+use ascribe_linux::proc::KernelSymbols;
+use ascribe_model::{Id, Mode, Symbol, SymbolKind, marker};
+use ascribe_native::{Module, ModuleId, RawFrame, Symbolizer};
+use rustc_hash::FxHashMap;
+
+use super::catalog::Catalog;
+use super::jit::JitNames;
+use crate::decode::{JitMap, Trace};
+
+const UNNAMED_KERNEL: &str = "[kernel function]";
+/// In these, a thread's user stack is gone or not there yet, so the kernel's frames are the whole stack.
+const WITHOUT_USER_STACK: [&str; 5] = ["do_exit", "do_group_exit", "load_elf_binary", "bprm_execve", "io_wq_worker"];
+
+#[derive(Default)]
+pub(super) struct Namer {
+    modules: FxHashMap<ModuleId, (Arc<Module>, OnceCell<Symbolizer>)>,
+    /// Outermost first.
+    native: FxHashMap<(ModuleId, u64), Box<[Id]>>,
+    kernel_symbols: OnceCell<KernelSymbols>,
+    kernel: FxHashMap<u64, Id>,
+    jits: FxHashMap<Pid, JitNames>,
+}
+
+impl Namer {
+    pub fn learn(&mut self, modules: Vec<Arc<Module>>, jit_maps: Vec<JitMap>) {
+        self.modules.extend(modules.into_iter().map(|module| (module.id, (module, OnceCell::new()))));
+        self.jits.extend(jit_maps.into_iter().map(|map| (map.pid, JitNames::new(map))));
+        self.jits.values_mut().for_each(JitNames::read_new_lines);
+    }
+
+    pub fn forget_processes(&mut self, ended: &[Pid]) {
+        self.jits.retain(|pid, _| !ended.contains(pid));
+    }
+
+    fn native(&mut self, module: ModuleId, address: u64, catalog: &mut Catalog) -> &[Id] {
+        self.native.entry((module, address)).or_insert_with(|| {
+            let Some((module, symbolizer)) = self.modules.get(&module) else {
+                return [catalog.marker(marker::UNKNOWN)].into();
+            };
+            let locations = symbolizer.get_or_init(|| Symbolizer::new(module.clone())).locations(address).into_iter();
+            let frames = locations.map(|location| {
+                let symbol = Symbol::new(SymbolKind::Native, location.function, module.name(), location.file);
+                catalog.frame(symbol, location.line, if location.inlined { Mode::Inlined } else { Mode::Plain })
+            });
+            frames.collect()
+        })
+    }
+
+    fn kernel(&mut self, address: u64, catalog: &mut Catalog) -> Id {
+        *self.kernel.entry(address).or_insert_with(|| {
+            let name = self.kernel_symbols.get_or_init(KernelSymbols::load).name(address);
+            let name = name.map_or(UNNAMED_KERNEL, |name| name.split('.').next().unwrap_or(name));
+            catalog.frame(Symbol::new(SymbolKind::Kernel, name, "kernel", ""), 0, Mode::Plain)
+        })
+    }
+
+    /// Adds the trace's frames to `path`, root first.
+    pub fn name(&mut self, trace: &Trace, catalog: &mut Catalog, path: &mut Vec<Id>) {
+        // A caller's address is that of the instruction after its call.
+        let addresses =
+            trace.kernel.iter().enumerate().rev().map(|(depth, address)| address.wrapping_sub((depth > 0).into()));
+        let mut kernel: Vec<Id> = addresses.map(|address| self.kernel(address, catalog)).collect();
+        kernel.dedup_by(|one, other| {
+            one == other && catalog.symbol_of(*one).is_some_and(|symbol| symbol.name == UNNAMED_KERNEL)
+        });
+
+        let lacks_user_stack =
+            |frame: &Id| catalog.symbol_of(*frame).is_some_and(|symbol| WITHOUT_USER_STACK.contains(&&*symbol.name));
+        if trace.failure.is_some() && kernel.iter().any(lacks_user_stack) {
+            return path.append(&mut kernel);
+        }
+        path.extend(
+            trace
+                .failure
+                .into_iter()
+                .flat_map(|failure| [marker::TRUNCATED, failure.marker()])
+                .map(|name| catalog.marker(name)),
+        );
+        for frame in trace.frames.iter().rev() {
+            match *frame {
+                RawFrame::Named(id) => path.push(id),
+                RawFrame::Native { module, address } => path.extend_from_slice(self.native(module, address, catalog)),
+                RawFrame::Anonymous { address } => {
+                    let named = self.jits.get_mut(&trace.pid).and_then(|jit| jit.frame(address, catalog));
+                    path.push(named.unwrap_or_else(|| catalog.marker(marker::UNKNOWN)));
+                }
+                RawFrame::Gap => path.push(catalog.marker(marker::UNKNOWN)),
+            }
+        }
+        path.append(&mut kernel);
+    }
+}

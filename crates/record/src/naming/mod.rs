@@ -1,0 +1,126 @@
+//! The thread that names frames and writes the profile. It may stall on a large debug file without harm.
+
+mod catalog;
+mod chunks;
+mod frames;
+mod jit;
+mod states;
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use ascribe_linux::{clock, proc};
+use ascribe_model::{Attributes, Event, Id, SymbolKind, Total};
+
+use catalog::Catalog;
+pub(crate) use chunks::Chunks;
+use frames::Namer;
+
+use crate::Error;
+use crate::decode::{Code, Detail, Entry, Report};
+
+const FLUSH_EVERY: Duration = Duration::from_millis(500);
+
+pub(crate) struct Scribe {
+    chunks: Chunks,
+    catalog: Catalog,
+    namer: Namer,
+    epoch_offset: i64,
+    /// Root first. Reused from entry to entry.
+    path: Vec<Id>,
+    own_cpu: u64,
+}
+
+/// Values come from the target too, and sums of them must not overflow.
+fn bounded(value: u64) -> i64 {
+    value.min(1 << 50) as i64
+}
+
+impl Scribe {
+    pub fn new(chunks: Chunks) -> Self {
+        let (catalog, namer, path) = Default::default();
+        Self { chunks, catalog, namer, epoch_offset: clock::epoch_offset(), path, own_cpu: 0 }
+    }
+
+    fn attributes(&mut self, track: Id, entry: &Entry) -> Option<Id> {
+        let is_live_read = matches!(&entry.code, Code::Stack(trace) if trace.is_live_read);
+        let detail = match entry.detail {
+            Detail::None => None,
+            Detail::Class(ref class) => Some((Attributes::CLASS, &**class)),
+            Detail::State(state) => Some((Attributes::STATE, state)),
+            Detail::Blocked { system_call, on_monitor } => {
+                let names =
+                    self.path.iter().map(|&frame| self.catalog.symbol_of(frame).map_or("", |symbol| &symbol.name));
+                Some((Attributes::STATE, states::of_blocked(names, self.catalog.role(track), system_call, on_monitor)))
+            }
+        };
+        let mut pairs = detail.into_iter().chain(is_live_read.then_some((Attributes::STACK, "live-read"))).peekable();
+        pairs.peek().is_some().then(|| self.catalog.use_attributes(Attributes::new(pairs)))
+    }
+
+    fn add(&mut self, track: Id, entry: &Entry) {
+        self.path.clear();
+        match &entry.code {
+            Code::Marker(name) => self.path.push(self.catalog.marker(name)),
+            Code::Stack(trace) => self.namer.name(trace, &mut self.catalog, &mut self.path),
+            Code::JavaStack(trace) => {
+                self.namer.name(trace, &mut self.catalog, &mut self.path);
+                let is_java =
+                    |&frame: &Id| self.catalog.symbol_of(frame).is_some_and(|symbol| symbol.kind == SymbolKind::Java);
+                self.path.truncate(self.path.iter().rposition(is_java).map_or(usize::MAX, |youngest| youngest + 1));
+            }
+        }
+        self.catalog.name_track_by_stack(track, &self.path);
+        let event = Event {
+            time: (entry.time as i64).saturating_add(self.epoch_offset),
+            duration: entry.duration.map(bounded),
+            track,
+            metric: entry.metric,
+            value: bounded(entry.value),
+            samples: bounded(entry.samples),
+            attributes: self.attributes(track, entry),
+            code: self.catalog.use_path(track, &self.path),
+            ..Event::default()
+        };
+        self.catalog.add_event(event);
+    }
+
+    fn take_in(&mut self, report: Report) {
+        self.catalog.define(report.batch);
+        self.namer.learn(report.modules, report.jit_maps);
+        report.entries.iter().for_each(|(track, entry)| self.add(*track, entry));
+        self.catalog.forget_tracks(&report.ended_tracks);
+        self.namer.forget_processes(&report.ended_processes);
+    }
+
+    fn flush(&mut self) -> Result<(), Error> {
+        let mut batch = self.catalog.take_batch();
+        let own_cpu = clock::process_cpu(std::process::id()).unwrap_or(0).max(self.own_cpu);
+        batch
+            .totals
+            .push(Total::new(Total::RECORDER_CPU, bounded(own_cpu - std::mem::replace(&mut self.own_cpu, own_cpu))));
+        self.chunks.append(&batch)
+    }
+
+    pub fn run(mut self, reports: Receiver<Report>) -> Result<(), Error> {
+        let mut flush_at = Instant::now() + FLUSH_EVERY;
+        loop {
+            match reports.recv_timeout(flush_at.saturating_duration_since(Instant::now())) {
+                Ok(report) => self.take_in(report),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+            if Instant::now() >= flush_at {
+                flush_at = Instant::now() + FLUSH_EVERY;
+                self.flush()?;
+                if self.chunks.rotate_if_due()? {
+                    self.catalog.start_over();
+                }
+            }
+        }
+        let peak = proc::peak_memory().map(|bytes| Total::new(Total::RECORDER_PEAK_MEMORY, bounded(bytes)));
+        self.catalog.define(ascribe_model::Batch { totals: peak.into_iter().collect(), ..Default::default() });
+        self.flush()?;
+        self.chunks.seal()
+    }
+}

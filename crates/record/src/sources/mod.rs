@@ -1,0 +1,118 @@
+//! The sources: each turns what was observed, or what it polls for, into events of its own metrics.
+
+mod alloc;
+mod counter;
+mod cpu;
+mod ledger;
+mod lock;
+mod pauses;
+mod scheduler;
+mod throttling;
+mod wall;
+
+use std::sync::Arc;
+
+use ascribe_linux::{Pid, clock};
+use ascribe_model::Metric;
+
+use crate::decode::{Trace, World};
+use crate::session::Shared;
+use crate::start::Setting;
+use crate::{Options, SourceKind};
+
+pub(crate) enum Observed {
+    Cpu {
+        trace: Arc<Trace>,
+        weight: u64,
+    },
+    LostCpu {
+        samples: u64,
+        weight: u64,
+    },
+    /// `source` is its index in the options.
+    Counter {
+        trace: Arc<Trace>,
+        source: usize,
+        count: u64,
+    },
+    /// A later `Live` may name the `object`.
+    Alloc {
+        trace: Arc<Trace>,
+        class: String,
+        bytes: u64,
+        object: Option<u64>,
+    },
+    Live {
+        object: u64,
+        bytes: u64,
+    },
+    Lock {
+        trace: Arc<Trace>,
+        class: String,
+        duration: u64,
+        weight: u64,
+    },
+}
+
+pub(crate) struct Observation {
+    pub time: u64,
+    pub pid: Pid,
+    pub tid: Pid,
+    pub what: Observed,
+}
+
+pub(crate) trait Source {
+    fn metrics(&self) -> Vec<Metric>;
+
+    /// Sees every observation, of whichever source.
+    fn observe(&mut self, _observation: &Observation, _world: &mut World) {}
+
+    /// Called about every 10 ms.
+    fn poll(&mut self, _world: &mut World) {}
+
+    /// The last chance to read a process: it is about to exit, or the recording is ending.
+    fn settle(&mut self, _pid: Pid, _world: &mut World) {}
+
+    fn finish(&mut self, _world: &mut World) {}
+}
+
+/// The sources that were asked for, and those that every recording has.
+pub(crate) fn for_options(options: &Options, setting: &Setting, shared: &Arc<Shared>) -> Vec<Box<dyn Source>> {
+    let chosen = options.sources.iter().enumerate().map(|(index, kind)| -> Box<dyn Source> {
+        match kind {
+            SourceKind::Cpu => Box::new(cpu::Cpu::new()),
+            SourceKind::Wall => Box::new(wall::Wall::new(options)),
+            SourceKind::Alloc => Box::new(alloc::Alloc::new()),
+            SourceKind::Lock => Box::new(lock::Lock::new()),
+            SourceKind::Counter { name, .. } => Box::new(counter::Counter::new(name, index)),
+        }
+    });
+    let always: [Box<dyn Source>; 4] = [
+        Box::new(pauses::Pauses::new(setting)),
+        Box::new(throttling::Throttling::new(setting)),
+        Box::new(scheduler::Scheduler::new(options, setting, shared)),
+        Box::new(ledger::Ledger::new(setting, shared)),
+    ];
+    chosen.chain(always).collect()
+}
+
+/// Says when a periodic poll is due.
+struct Timer {
+    period: u64,
+    last: u64,
+}
+
+impl Timer {
+    fn new(period: u64) -> Self {
+        Self { period, last: 0 }
+    }
+
+    /// The time now, if a period has passed.
+    fn due(&mut self) -> Option<u64> {
+        let now = clock::monotonic();
+        (now - self.last >= self.period).then(|| {
+            self.last = now;
+            now
+        })
+    }
+}

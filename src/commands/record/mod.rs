@@ -1,0 +1,166 @@
+//! `ascribe record`
+
+mod progress;
+mod values;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, ExitStatus};
+use std::time::Duration;
+
+use ascribe_query::text::printable;
+use ascribe_record::{Engine, Error, Options, Outcome, Rotation, SourceKind, Target};
+use clap::{ArgGroup, ValueEnum, ValueHint};
+
+use super::report;
+use crate::cli::Mistake;
+use progress::Meter;
+
+const EXAMPLES: &str = "\
+Examples:
+  ascribe record -- java -jar app.jar            A command and its children
+  ascribe record -p 4242 -d 30s                  A running process, for 30 seconds
+  ascribe record -e wall,lock -- ./server        Elapsed time and lock waits
+  ascribe record -e alloc --delay 1m -- ./job    Allocation, after a minute of warming up
+  ascribe record -e page-faults -- ./solver      Any perf event
+  ascribe record --rotate 1m --keep 60 -p 4242   Continuously, keeping the last hour";
+
+/// Where MPI launchers say which rank a process is.
+const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK"];
+
+#[derive(Clone, Copy, ValueEnum)]
+enum EngineName {
+    /// Perf events, with exact stack copies by BPF
+    Bpf,
+    /// Perf events, with 32 KiB stack fragments
+    Perf,
+    /// The agent's timers and signal handler
+    Signal,
+}
+
+/// Profile a command, or a process that is already running
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("target").required(true))]
+pub struct Args {
+    /// What to record: cpu, wall, alloc, lock, or a perf event as EVENT[@PERIOD]
+    #[arg(short = 'e', long = "event", value_name = "SOURCE,..", value_delimiter = ',', default_value = "cpu")]
+    sources: Vec<SourceKind>,
+    /// CPU time between samples [default: 1ms, and 10ms in an MPI rank]
+    #[arg(short, long, value_name = "TIME", value_parser = values::interval)]
+    interval: Option<Duration>,
+    /// The profile's directory, which must be new or empty [default: ascribe-DATE-TIME]
+    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    output: Option<PathBuf>,
+    /// Attach to this process and its children
+    #[arg(short, long, group = "target", value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    pid: Option<u32>,
+    /// Stop recording after this long; the program runs on
+    #[arg(short, long, value_name = "TIME", value_parser = values::positive_duration)]
+    duration: Option<Duration>,
+    /// Start recording after this long
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    delay: Option<Duration>,
+    /// Start a new chunk inside the output directory this often
+    #[arg(long, value_name = "TIME", value_parser = values::rotation)]
+    rotate: Option<Duration>,
+    /// Delete all but the newest N finished chunks
+    #[arg(long, value_name = "N", requires = "rotate", value_parser = clap::value_parser!(u32).range(1..))]
+    keep: Option<u32>,
+    /// Mean bytes between allocation samples
+    #[arg(long, value_name = "SIZE", default_value = "512k", value_parser = values::size)]
+    alloc_interval: u64,
+    /// Have an attached JVM compile its code again, with exact inlining data; it runs slower for a moment
+    #[arg(long, requires = "pid", conflicts_with = "command")]
+    recompile: bool,
+    /// How to capture samples [default: the first of these that is permitted]
+    #[arg(long)]
+    engine: Option<EngineName>,
+    /// Print no progress and no closing report
+    #[arg(short, long)]
+    quiet: bool,
+    /// For the accuracy benchmark: count how often a live read would have been wrong
+    #[arg(long, hide = true)]
+    audit_live_reads: bool,
+    /// The command to run, with its arguments
+    #[arg(group = "target", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+fn unused_name() -> PathBuf {
+    let stem = jiff::Timestamp::now().strftime("ascribe-%Y%m%d-%H%M%S").to_string();
+    let numbered = (2..).map(|number| format!("{stem}-{number}"));
+    [stem.clone()].into_iter().chain(numbered).map(PathBuf::from).find(|path| !path.exists()).unwrap_or_default()
+}
+
+impl Args {
+    fn into_options(self) -> Result<Options, Mistake> {
+        let names: Vec<_> = self.sources.iter().map(SourceKind::to_string).collect();
+        if let Some((_, name)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name)) {
+            return Err(Mistake(format!("-e names {name} twice: name each source once")));
+        }
+        let rank = RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse::<u32>().ok());
+        let output = self.output.unwrap_or_else(unused_name);
+        Ok(Options {
+            target: self.pid.map_or(Target::Launch(self.command), Target::Attach),
+            sources: self.sources,
+            interval: self.interval.unwrap_or(Duration::from_millis(if rank.is_some() { 10 } else { 1 })),
+            alloc_interval: self.alloc_interval,
+            output: rank.map_or(output.clone(), |rank| output.join(format!("rank-{rank}"))),
+            delay: self.delay.unwrap_or_default(),
+            duration: self.duration,
+            rotation: self.rotate.map(|every| Rotation { every, keep: self.keep.map(|keep| keep as usize) }),
+            engine: self.engine.map(|name| match name {
+                EngineName::Bpf => Engine::Bpf,
+                EngineName::Perf => Engine::Perf,
+                EngineName::Signal => Engine::Signal,
+            }),
+            recompile: self.recompile,
+            rank: rank.map(i64::from),
+            audit_live_reads: self.audit_live_reads,
+        })
+    }
+}
+
+/// A closed standard error must not change the command's exit code.
+fn say(message: &str) {
+    let _ = message.lines().try_for_each(|line| writeln!(io::stderr(), "ascribe: {}", printable(line)));
+}
+
+fn print_summary(output: &Path) {
+    match report::summary(output) {
+        Ok(summary) => _ = io::stderr().write_all(summary.as_bytes()),
+        Err(error) => say(&format!("{error:#}")),
+    }
+    say(&format!("saved; see more with `ascribe report {0}` or `ascribe view {0}`", output.display()));
+}
+
+/// Ends as the command did.
+fn pass_on(status: ExitStatus) -> ExitCode {
+    status.signal().into_iter().for_each(ascribe_record::die_by);
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let quiet = args.quiet;
+    let options = args.into_options()?;
+    let mut meter = Meter::new(&options, quiet);
+    let result = ascribe_record::record(&options, |progress| meter.show(progress));
+    meter.clear();
+    let Outcome { status, failure } = match result {
+        // As a shell would.
+        Err(error @ (Error::NoCommand(_) | Error::NotExecutable { .. })) => {
+            say(&error.to_string());
+            return Ok(ExitCode::from(if matches!(error, Error::NoCommand(_)) { 127 } else { 126 }));
+        }
+        result => result?,
+    };
+    match &failure {
+        Some(error) => say(&format!("the recording stopped early: {error}")),
+        None if quiet => {}
+        None => print_summary(&options.output),
+    }
+    Ok(status.map_or(if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS }, pass_on))
+}

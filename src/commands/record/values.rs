@@ -1,0 +1,72 @@
+//! The values of `record`'s flags.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+
+fn within(text: &str, shortest: Duration, longest: Duration) -> Result<Duration, String> {
+    let signed =
+        text.parse::<SignedDuration>().map_err(|_| "write a time with its unit, such as 500us, 10ms, 30s, 5m or 1h")?;
+    let duration = Duration::try_from(signed).ok().filter(|duration| (shortest..=longest).contains(duration));
+    duration.ok_or_else(|| {
+        format!(
+            "it must be from {shortest:?} to {}",
+            if longest == YEAR { "a year".into() } else { format!("{longest:?}") }
+        )
+    })
+}
+
+/// A bare number is seconds.
+fn with_unit(text: &str) -> String {
+    if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.into() }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    within(&with_unit(text), Duration::ZERO, YEAR)
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    within(&with_unit(text), Duration::from_millis(1), YEAR)
+}
+
+pub fn rotation(text: &str) -> Result<Duration, String> {
+    within(&with_unit(text), Duration::from_secs(1), YEAR)
+}
+
+/// At shorter intervals, the timer's interrupts would take most of the program's time.
+pub fn interval(text: &str) -> Result<Duration, String> {
+    within(text, Duration::from_micros(50), Duration::from_secs(10))
+}
+
+pub fn size(text: &str) -> Result<u64, String> {
+    let lower = text.to_lowercase();
+    let (digits, unit) = lower.split_at(lower.find(|next: char| !next.is_ascii_digit()).unwrap_or(lower.len()));
+    let power = ["", "k", "m", "g"].iter().position(|known| *known == unit.trim_end_matches(['i', 'b']));
+    let bytes = digits.parse::<u64>().ok().zip(power).and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
+    bytes.filter(|bytes| (1 << 10..=1 << 30).contains(bytes)).ok_or("write a size from 1k to 1g, such as 512k".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_have_units_and_limits() {
+        assert_eq!(interval("200us"), Ok(Duration::from_micros(200)));
+        assert_eq!(interval("0.1ms"), Ok(Duration::from_micros(100)));
+        assert_eq!(duration("90"), duration("1m30s"));
+        assert!(
+            [interval("1"), interval("1ns"), duration("-1s"), positive_duration("0"), duration("soon")]
+                .iter()
+                .all(Result::is_err)
+        );
+    }
+
+    #[test]
+    fn sizes_are_binary() {
+        assert_eq!([size("4096"), size("512k"), size("2MiB")], [Ok(4096), Ok(512 << 10), Ok(2 << 20)]);
+        assert!([size("0"), size("k"), size("1t"), size("99999999999999999999")].iter().all(Result::is_err));
+    }
+}
