@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod huge_pages;
 mod input;
 
 use std::io::{self, ErrorKind, Write};

@@ -40,6 +40,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         if args.sources.is_empty() { Sources::default().with_current_dir() } else { Sources::new(&args.sources)? };
     let (input, port) = (args.profiles.find()?, args.port.unwrap_or(0));
     let server = Server::bind(port).with_context(|| format!("cannot listen on port {port} (choose another --port)"))?;
+    crate::huge_pages::enable();
     let profile = input.load(Detail::Events)?;
     let (title, sources, url) = (input.title(&profile), sources.with_jdk(&profile.runs), server.url()?);
     writeln!(io::stdout(), "{url}")?;

@@ -1,6 +1,10 @@
 //! The events of one metric, in columns.
 
+use std::sync::{Mutex, PoisonError};
+
 use ascribe_model::Unit;
+
+use crate::Window;
 
 /// An event with its ids turned into indexes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -10,9 +14,10 @@ pub struct Row {
     pub duration: i64,
     pub value: i64,
     pub samples: i64,
-    /// Stands for the track, the attributes and every path but the call stack, which seldom vary.
+    /// Stands for all that seldom varies: the track, the attributes, the other paths, and the kind of call stack.
     pub context: u32,
-    pub code: u32,
+    /// Its call stack: [`crate::Profile::node_of`] gives the node.
+    pub stack: u32,
 }
 
 /// Takes no memory for a tail of rows that equal the usual value, and four bytes a row while values are small.
@@ -29,9 +34,12 @@ impl Column {
 
     #[inline]
     fn get(&self, row: usize) -> i64 {
+        if row >= self.narrow.len() + self.wide.len() {
+            return self.usual;
+        }
         match self.narrow.get(row) {
             Some(&value) => value.into(),
-            None => self.wide.get(row - self.narrow.len()).copied().unwrap_or(self.usual),
+            None => self.wide[row - self.narrow.len()],
         }
     }
 
@@ -51,53 +59,88 @@ impl Column {
     }
 }
 
-pub(crate) struct Series {
-    pub name: String,
-    pub unit: Unit,
-    /// Time, context and code.
+/// Events are kept together by ranges of this many stacks, so that summing them by stack stays in the cache.
+const STACKS_PER_SHARD: usize = 1 << 16;
+
+struct Shard {
+    /// Time, context and stack.
     keys: Vec<(i64, u32, u32)>,
     durations: Column,
     values: Column,
     samples: Column,
 }
 
+impl Shard {
+    /// Samples at a fixed interval mostly weigh the same as the first.
+    fn new(first: &Row) -> Self {
+        let values = Column::new(first.value.try_into().unwrap_or(0));
+        Self { keys: Vec::new(), durations: Column::new(0), values, samples: Column::new(1) }
+    }
+}
+
+/// The sums of value and of samples for each context, up to the last that has any.
+type ByContext = Vec<(i64, i64)>;
+
+pub(crate) struct Series {
+    pub name: String,
+    pub unit: Unit,
+    shards: Vec<Shard>,
+    /// It answers most unfiltered questions without a scan.
+    pub by_context: ByContext,
+    /// One picture asks several questions about the same window.
+    last_window: Mutex<Option<(Window, ByContext)>>,
+}
+
 impl Series {
     pub fn new(name: String, unit: Unit) -> Self {
-        Self {
-            name,
-            unit,
-            keys: Vec::new(),
-            durations: Column::new(0),
-            values: Column::new(0),
-            samples: Column::new(1),
-        }
+        Self { name, unit, shards: Vec::new(), by_context: Vec::new(), last_window: Mutex::default() }
     }
 
-    pub fn count(&self) -> usize {
-        self.keys.len()
+    pub fn is_empty(&self) -> bool {
+        self.shards.is_empty()
     }
 
     #[inline]
     pub fn push(&mut self, row: Row) {
-        let index = self.keys.len();
-        if index == 0 {
-            // Samples at a fixed interval mostly weigh the same.
-            self.values = Column::new(row.value.try_into().unwrap_or(0));
+        let (shard, context) = (row.stack as usize / STACKS_PER_SHARD, row.context as usize);
+        if shard >= self.shards.len() || context >= self.by_context.len() {
+            self.shards.resize_with(self.shards.len().max(shard + 1), || Shard::new(&row));
+            self.by_context.resize(self.by_context.len().max(context + 1), (0, 0));
         }
-        self.keys.push((row.time, row.context, row.code));
-        self.durations.push(index, row.duration);
-        self.values.push(index, row.value);
-        self.samples.push(index, row.samples);
+        let (shard, sums) = (&mut self.shards[shard], &mut self.by_context[context]);
+        let index = shard.keys.len();
+        shard.keys.push((row.time, row.context, row.stack));
+        shard.durations.push(index, row.duration);
+        shard.values.push(index, row.value);
+        shard.samples.push(index, row.samples);
+        *sums = (sums.0 + row.value, sums.1 + row.samples);
     }
 
+    pub fn by_context_in(&self, window: Window) -> ByContext {
+        if window == Window::ALL {
+            return self.by_context.clone();
+        }
+        let mut last = self.last_window.lock().unwrap_or_else(PoisonError::into_inner);
+        last.take_if(|(known, _)| *known != window);
+        let scan = || {
+            let mut sums = vec![(0, 0); self.by_context.len()];
+            self.for_each(|Row { time, duration, value, samples, context, .. }| {
+                let sum = &mut sums[context as usize];
+                *sum = (sum.0 + window.portion(time, duration, value), sum.1 + window.portion(time, duration, samples));
+            });
+            (window, sums)
+        };
+        last.get_or_insert_with(scan).1.clone()
+    }
+
+    /// In no order of time.
     #[inline]
-    pub fn row(&self, index: usize) -> Row {
-        let (time, context, code) = self.keys[index];
-        let (duration, value) = (self.durations.get(index), self.values.get(index));
-        Row { time, duration, value, samples: self.samples.get(index), context, code }
-    }
-
-    pub fn rows(&self) -> impl Iterator<Item = Row> {
-        (0..self.count()).map(|index| self.row(index))
+    pub fn for_each(&self, mut visit: impl FnMut(Row)) {
+        for Shard { keys, durations, values, samples } in &self.shards {
+            for (index, &(time, context, stack)) in keys.iter().enumerate() {
+                let (duration, value, samples) = (durations.get(index), values.get(index), samples.get(index));
+                visit(Row { time, duration, value, samples, context, stack });
+            }
+        }
     }
 }

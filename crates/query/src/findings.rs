@@ -75,10 +75,10 @@ impl<'p> Facts<'p> {
     fn gather(profile: &'p Profile, window: Window, range: Window) -> Self {
         let (mut cpu_by_track, mut interpreted) = (vec![0; profile.tracks.len()], 0);
         if let Some(cpu) = profile.select_metric(metric::CPU, window) {
-            cpu.for_each(|row, value| {
-                cpu_by_track[profile.contexts[row.context as usize].track as usize] += value;
-                interpreted += if profile.forest.leaf(row.code) == Leaf::Interpreted { value } else { 0 };
-            });
+            for (context, value) in cpu.by_context() {
+                cpu_by_track[context.track as usize] += value;
+                interpreted += if context.leaf == Leaf::Interpreted { value } else { 0 };
+            }
         }
         Self {
             profile,
@@ -104,12 +104,10 @@ impl<'p> Facts<'p> {
     fn longest_stop(&self, metric: &str, counts: impl Fn(Leaf) -> bool) -> i64 {
         let mut by_process = FxHashMap::<_, i64>::default();
         if let Some(stops) = self.profile.select_metric(metric, self.window) {
-            stops.for_each(|row, value| {
-                if counts(self.profile.forest.leaf(row.code)) {
-                    let track = self.profile.track(row.context as usize);
-                    *by_process.entry((&track.host, track.pid)).or_default() += value;
-                }
-            });
+            for (context, value) in stops.by_context().filter(|(context, _)| counts(context.leaf)) {
+                let track = self.profile.track(context);
+                *by_process.entry((&track.host, track.pid)).or_default() += value;
+            }
         }
         by_process.into_values().max().unwrap_or(0).min(self.elapsed)
     }
@@ -133,6 +131,11 @@ fn gc_bound(facts: &Facts) -> Option<Finding> {
         (paused > 0).then(|| format!("its pauses stopped the program for {} of the run", percent(paused_share))),
     ];
     let (saving, kind) = if is_stopping { (paused, "elapsed") } else { (cpu, "CPU") };
+    let finder = if facts.profile.series_named(metric::ALLOC).is_some() {
+        "see the alloc metric"
+    } else {
+        "record with -e alloc"
+    };
     (is_busy || is_stopping).then(|| Finding {
         rule: "gc-bound",
         sentence: format!(
@@ -141,7 +144,7 @@ fn gc_bound(facts: &Facts) -> Option<Finding> {
         ),
         saving,
         advice: format!(
-            "Allocating less (record with -e alloc), or a larger heap, saves at most {} of {kind} time.",
+            "Allocating less ({finder}), or a larger heap, saves at most {} of {kind} time.",
             duration(saving)
         ),
         view: "timeline",

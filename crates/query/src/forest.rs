@@ -1,9 +1,10 @@
-//! A profile's paths, numbered so that a parent comes before its children.
+//! A profile's paths, numbered in preorder, so that work on many of them goes through memory in order.
 
 use ascribe_model::{Frame, Id, Mode, Node, Symbol, SymbolKind, marker};
 use rustc_hash::FxHashMap;
 
 use crate::label::SymbolRef;
+use crate::node_table::{NodeTable, PREFETCHED};
 use crate::{Axis, LabelId, Labels, LoadError};
 
 /// The parent of every root.
@@ -13,8 +14,9 @@ pub(crate) const UNKNOWN: u32 = 1;
 pub(crate) const NO_OPERATOR: u32 = 2;
 
 /// What a stack's root says about it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Root {
+    #[default]
     Whole,
     Truncated,
     Lost,
@@ -22,34 +24,49 @@ pub(crate) enum Root {
 }
 
 /// What was running at a stack's end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Leaf {
+    #[default]
     Other,
     Kernel,
     Interpreted,
     GcPause,
 }
 
+/// A node, and what the ends of its path are.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Path {
+    pub node: u32,
+    pub root: Root,
+    pub leaf: Leaf,
+}
+
 #[derive(Clone, Copy)]
 struct FrameRow {
     name: LabelId,
     line: LabelId,
-    root: Root,
-    leaf: Leaf,
 }
+
+/// A frame's index, and what it would be as a path's root and as its leaf.
+type FrameRef = (u32, Root, Leaf);
 
 #[derive(Default)]
 pub(crate) struct Forest {
     frames: Vec<FrameRow>,
     /// Parent and frame.
     nodes: Vec<(u32, u32)>,
-    /// Apart from the nodes, so that a scan of all events finds them in the processor's cache.
-    ends: Vec<(Root, Leaf)>,
+    /// The node of each stack. Events hold stacks, which are the numbers that nodes had before they were sorted.
+    nodes_of_stacks: Vec<u32>,
 }
 
 impl Forest {
     pub fn count(&self) -> usize {
         self.nodes.len()
+    }
+
+    #[inline]
+    pub fn node_of(&self, stack: u32) -> u32 {
+        self.nodes_of_stacks[stack as usize]
     }
 
     pub fn parent(&self, node: u32) -> u32 {
@@ -61,14 +78,6 @@ impl Forest {
         if matches!(axis, Axis::Line) { frame.line } else { frame.name }
     }
 
-    pub fn root(&self, node: u32) -> Root {
-        self.ends[node as usize].0
-    }
-
-    pub fn leaf(&self, node: u32) -> Leaf {
-        self.ends[node as usize].1
-    }
-
     /// For each node, whether a label on its path passes `test`.
     pub fn paths_with(&self, axis: &Axis, mut test: impl FnMut(LabelId) -> bool) -> Vec<bool> {
         let mut found = vec![false; self.count()];
@@ -78,26 +87,44 @@ impl Forest {
         found
     }
 
-    fn push(&mut self, parent: u32, frame: u32) -> u32 {
-        let FrameRow { root, leaf, .. } = self.frames[frame as usize];
-        let root = match (parent, self.ends.get(parent as usize)) {
-            (TOP, _) | (_, None) => root,
-            (_, Some((Root::UnsampledKernel, _))) => Root::Whole,
-            (_, Some(&(inherited, _))) => inherited,
+    fn push(&mut self, parent: Path, (frame, root, leaf): FrameRef) -> Path {
+        let root = match parent {
+            Path { node: TOP, .. } => root,
+            Path { root: Root::UnsampledKernel, .. } => Root::Whole,
+            Path { root: inherited, .. } => inherited,
         };
-        self.nodes.push((parent, frame));
-        self.ends.push((root, leaf));
-        self.nodes.len() as u32 - 1
+        self.nodes.push((parent.node, frame));
+        Path { node: self.nodes.len() as u32 - 1, root, leaf }
+    }
+
+    ///  Siblings keep their order, and so the first three nodes keep their numbers.
+    fn sort_into_preorder(&mut self) {
+        // First a subtree's size; once its root is placed, where the root's next child goes.
+        let mut cursors = vec![1; self.count()];
+        for node in (1..self.count()).rev() {
+            cursors[self.nodes[node].0 as usize] += cursors[node];
+        }
+        cursors[TOP as usize] = 1;
+        let (mut numbers, mut sorted) = (vec![TOP; self.count()], vec![(TOP, 0); self.count()]);
+        for (node, &(parent, _)) in self.nodes.iter().enumerate().skip(1) {
+            numbers[node] = cursors[parent as usize];
+            cursors[parent as usize] += cursors[node];
+            cursors[node] = numbers[node] + 1;
+        }
+        for (&number, &(parent, frame)) in numbers.iter().zip(&self.nodes) {
+            sorted[number as usize] = (numbers[parent as usize], frame);
+        }
+        (self.nodes, self.nodes_of_stacks) = (sorted, numbers);
     }
 }
 
 pub(crate) struct ForestBuilder {
-    pub forest: Forest,
+    forest: Forest,
     symbols: FxHashMap<Id, SymbolRef>,
-    frames: FxHashMap<Id, u32>,
-    nodes: FxHashMap<Id, u32>,
+    frames: FxHashMap<Id, FrameRef>,
+    pub nodes: NodeTable,
     /// Nodes that came before their parent, by that parent.
-    orphans: FxHashMap<Id, Vec<(Id, u32)>>,
+    orphans: FxHashMap<Id, Vec<(Id, FrameRef)>>,
 }
 
 impl ForestBuilder {
@@ -105,8 +132,8 @@ impl ForestBuilder {
         let mut forest = Forest::default();
         for (frame, name) in (0..).zip([marker::UNKNOWN, marker::UNKNOWN, marker::NO_OPERATOR]) {
             let name = labels.add_symbol(Symbol::marker(name)).name;
-            forest.frames.push(FrameRow { name, line: name, root: Root::Whole, leaf: Leaf::Other });
-            forest.push(TOP, frame);
+            forest.frames.push(FrameRow { name, line: name });
+            forest.push(Path::default(), (frame, Root::Whole, Leaf::Other));
         }
         let (symbols, frames, nodes, orphans) = Default::default();
         Self { forest, symbols, frames, nodes, orphans }
@@ -133,26 +160,29 @@ impl ForestBuilder {
                 (.., Mode::Interpreted) => (Root::Whole, Leaf::Interpreted),
                 _ => (Root::Whole, Leaf::Other),
             };
-            self.frames.insert(frame.id, self.forest.frames.len() as u32);
+            self.frames.insert(frame.id, (self.forest.frames.len() as u32, root, leaf));
             let line = labels.add_line(symbol, frame.line);
-            self.forest.frames.push(FrameRow { name: symbol.name, line, root, leaf });
+            self.forest.frames.push(FrameRow { name: symbol.name, line });
         }
         Ok(())
     }
 
     pub fn add_nodes(&mut self, nodes: &[Node]) -> Result<(), LoadError> {
         let mut ready = Vec::new();
-        for node in nodes {
-            let frame = *self.frames.get(&node.frame).ok_or(LoadError::Dangling("a node has a frame"))?;
-            match node.parent.map_or(Ok(TOP), |parent| self.nodes.get(&parent).copied().ok_or(parent)) {
-                Ok(parent) => ready.push((node.id, parent, frame)),
-                Err(parent) => self.orphans.entry(parent).or_default().push((node.id, frame)),
-            }
-            while let Some((id, parent, frame)) = ready.pop() {
-                let index = *self.nodes.entry(id).or_insert_with(|| self.forest.push(parent, frame));
-                if !self.orphans.is_empty() {
-                    let children = self.orphans.remove(&id).unwrap_or_default();
-                    ready.extend(children.into_iter().map(|(child, frame)| (child, index, frame)));
+        for nodes in nodes.chunks(PREFETCHED / 2) {
+            self.nodes.prefetch(nodes.iter().flat_map(|node| [node.id, node.parent.unwrap_or_default()]));
+            let frames: Option<Vec<_>> = nodes.iter().map(|node| self.frames.get(&node.frame).copied()).collect();
+            for (node, frame) in nodes.iter().zip(frames.ok_or(LoadError::Dangling("a node has a frame"))?) {
+                match node.parent.map_or(Ok(Path::default()), |parent| self.nodes.get(parent).ok_or(parent)) {
+                    Ok(parent) => ready.push((node.id, parent, frame)),
+                    Err(parent) => self.orphans.entry(parent).or_default().push((node.id, frame)),
+                }
+                while let Some((id, parent, frame)) = ready.pop() {
+                    let path = self.nodes.get_or_insert(id, || self.forest.push(parent, frame));
+                    if !self.orphans.is_empty() {
+                        let children = self.orphans.remove(&id).unwrap_or_default();
+                        ready.extend(children.into_iter().map(|(child, frame)| (child, path, frame)));
+                    }
                 }
             }
         }
@@ -160,12 +190,18 @@ impl ForestBuilder {
     }
 
     #[inline]
-    pub fn path(&self, id: Option<Id>, absent: u32) -> Option<u32> {
-        id.map_or(Some(absent), |id| self.nodes.get(&id).copied())
+    pub fn path(&self, id: Option<Id>, absent: u32) -> Option<Path> {
+        id.map_or(Some(Path { node: absent, ..Path::default() }), |id| self.nodes.get(id))
     }
 
-    /// The nodes of a cycle all wait for each other, so a cycle is found here too.
-    pub fn finish(self) -> Result<Forest, LoadError> {
-        if self.orphans.is_empty() { Ok(self.forest) } else { Err(LoadError::Dangling("a node has a root")) }
+    /// What [`ForestBuilder::path`] has given are stacks from now on: see [`Forest::node_of`].
+    pub fn finish(mut self) -> Result<Forest, LoadError> {
+        // The nodes of a cycle all wait for each other, so a cycle is found here too.
+        if !self.orphans.is_empty() {
+            return Err(LoadError::Dangling("a node has a root"));
+        }
+        drop(self.nodes);
+        self.forest.sort_into_preorder();
+        Ok(self.forest)
     }
 }

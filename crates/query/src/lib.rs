@@ -11,6 +11,7 @@ pub mod findings;
 mod forest;
 mod label;
 mod load;
+mod node_table;
 mod outline;
 mod profile;
 mod quality;

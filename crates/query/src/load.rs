@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use crate::axis::LABEL_PREFIX;
 use crate::events::{Row, Series};
 use crate::findings::Warmup;
-use crate::forest::{self, ForestBuilder};
+use crate::forest::{self, ForestBuilder, Path};
+use crate::node_table::PREFETCHED;
 use crate::profile::{Context, TrackRow};
 use crate::{LabelId, Labels, LoadError, Profile, Quality, Window};
 
@@ -22,7 +23,7 @@ pub enum Detail {
     Sums(Window),
 }
 
-/// Time, context and code.
+/// Time, context and stack.
 type SumKey = (i64, u32, u32);
 
 struct SeriesBuilder {
@@ -32,8 +33,8 @@ struct SeriesBuilder {
     magnitude: u64,
 }
 
-/// The ids of an event that make up its context.
-type ContextKey = (Id, [Option<Id>; 4]);
+/// An event's track, its attributes and the ends of its stack; and its other paths, which most events lack.
+type ContextKey = (Id, Id, u8, Option<[Id; 3]>);
 
 pub struct Loader {
     detail: Detail,
@@ -108,7 +109,7 @@ impl Loader {
                 self.attribute_indexes.insert(attributes.id, index);
             }
         }
-        self.add_events(&batch.events)?;
+        batch.events.chunks(PREFETCHED).try_for_each(|events| self.add_events(events))?;
         self.diagnostics.extend(batch.diagnostics);
         for total in batch.totals {
             let sum = self.totals.entry(total.name).or_default();
@@ -119,6 +120,10 @@ impl Loader {
 
     pub fn finish(mut self) -> Result<Profile, LoadError> {
         let tracks = self.tracks.into_iter().map(|track| TrackRow::new(track, &mut self.labels)).collect();
+        let forest = self.forest.finish()?;
+        for Context { operator, data, kernel, .. } in &mut self.contexts {
+            [operator, data, kernel].into_iter().for_each(|node| *node = forest.node_of(*node));
+        }
         let mut profile = Profile {
             runs: self.runs,
             origin: self.origin,
@@ -127,7 +132,7 @@ impl Loader {
             diagnostics: merge_diagnostics(self.diagnostics),
             totals: self.totals,
             labels: self.labels,
-            forest: self.forest.finish()?,
+            forest,
             tracks,
             attributes: self.attributes,
             contexts: self.contexts,
@@ -169,18 +174,25 @@ impl Loader {
     }
 
     fn add_events(&mut self, events: &[Event]) -> Result<(), LoadError> {
-        // These look-ups miss the cache. In a loop of their own the processor overlaps them.
-        let codes: Vec<_> = events.iter().map(|event| self.forest.path(event.code, forest::UNKNOWN)).collect();
+        self.forest.nodes.prefetch(events.iter().filter_map(|event| event.code));
         let cpu = self.series.iter().position(|known| known.series.name == metric::CPU);
-        for (event, code) in events.iter().zip(codes) {
-            let Some(code) = code else { return Err(LoadError::Dangling("an event has a call stack")) };
+        for event in events {
+            let Some(stack) = self.forest.path(event.code, forest::UNKNOWN) else {
+                return Err(LoadError::Dangling("an event has a call stack"));
+            };
             let Some(&series) = self.series_indexes.get(&event.metric) else {
                 return Err(LoadError::Dangling("an event has a metric"));
             };
             let (time, duration) =
                 (event.time.clamp(0, i64::MAX / 2), event.duration.unwrap_or(0).clamp(0, i64::MAX / 2));
-            let row =
-                Row { time, duration, value: event.value, samples: event.samples, context: self.context(event)?, code };
+            let row = Row {
+                time,
+                duration,
+                value: event.value,
+                samples: event.samples,
+                context: self.context(event, stack)?,
+                stack: stack.node,
+            };
             self.series[series].add(row, self.detail)?;
             if time > 0 {
                 self.span = Window { from: self.span.from.min(time), to: self.span.to.max(time + duration.max(1)) };
@@ -194,12 +206,16 @@ impl Loader {
     }
 
     #[inline]
-    fn context(&mut self, event: &Event) -> Result<u32, LoadError> {
-        let key = (event.track, [event.attributes, event.operator, event.data, event.kernel]);
+    fn context(&mut self, event: &Event, Path { root, leaf, .. }: Path) -> Result<u32, LoadError> {
+        let paths = [event.operator, event.data, event.kernel];
+        let paths = paths.iter().any(Option::is_some).then(|| paths.map(Option::unwrap_or_default));
+        let key = (event.track, event.attributes.unwrap_or_default(), (root as u8) << 4 | leaf as u8, paths);
         if let Some(&index) = self.context_indexes.get(&key) {
             return Ok(index);
         }
-        let path = |id, absent| self.forest.path(id, absent).ok_or(LoadError::Dangling("an event has a path"));
+        let path = |id, absent| {
+            self.forest.path(id, absent).map(|path| path.node).ok_or(LoadError::Dangling("an event has a path"))
+        };
         let attributes = event.attributes.map_or(Some(&0), |id| self.attribute_indexes.get(&id));
         self.contexts.push(Context {
             track: *self.track_indexes.get(&event.track).ok_or(LoadError::Dangling("an event has a track"))?,
@@ -207,6 +223,8 @@ impl Loader {
             operator: path(event.operator, forest::NO_OPERATOR)?,
             data: path(event.data, forest::UNKNOWN)?,
             kernel: path(event.kernel, forest::UNKNOWN)?,
+            root,
+            leaf,
         });
         Ok(*self.context_indexes.entry(key).or_insert(self.contexts.len() as u32 - 1))
     }
@@ -233,16 +251,17 @@ impl SeriesBuilder {
         let time_outside = if window.from > i64::MIN { i64::MIN } else { window.to };
         for (time, (value, samples)) in [(window.from, inside), (time_outside, outside)] {
             if (value, samples) != (0, 0) {
-                let sum = self.sums.entry((time, row.context, row.code)).or_default();
+                let sum = self.sums.entry((time, row.context, row.stack)).or_default();
                 *sum = (sum.0 + value, sum.1 + samples);
             }
         }
     }
 
     fn finish(mut self) -> Series {
-        for ((time, context, code), (value, samples)) in self.sums {
-            self.series.push(Row { time, duration: 0, value, samples, context, code });
+        for ((time, context, stack), (value, samples)) in self.sums {
+            self.series.push(Row { time, duration: 0, value, samples, context, stack });
         }
+
         self.series
     }
 }

@@ -61,7 +61,7 @@ impl Tree {
         let next = match direction {
             Direction::Down => self.children(ROOT).map(|node| self.whole(node)).collect(),
             Direction::Up => {
-                (0..).zip(&self.nodes).map(|(index, node)| (index, node.own)).filter(|part| part.1 != 0).collect()
+                (0..self.nodes.len() as u32).map(|node| (node, self.own(node))).filter(|part| part.1 != 0).collect()
             }
         };
         Outline { tree: self, direction, label: LabelId::ALL, total: self.total(), next }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::axis::LABEL_PREFIX;
 use crate::events::Series;
 use crate::findings::Warmup;
-use crate::forest::{self, Forest};
+use crate::forest::{self, Forest, Leaf, Root};
 use crate::{Axis, LabelId, Labels, Quality, Query, QueryError, Window};
 
 pub struct Profile {
@@ -37,6 +37,8 @@ pub(crate) struct Context {
     pub operator: u32,
     pub data: u32,
     pub kernel: u32,
+    pub root: Root,
+    pub leaf: Leaf,
 }
 
 pub(crate) struct TrackRow {
@@ -128,6 +130,10 @@ impl Profile {
         self.contexts.iter().map(move |context| self.key(context, axis))
     }
 
+    pub fn node_of(&self, stack: u32) -> u32 {
+        self.forest.node_of(stack)
+    }
+
     /// A node's parent, which is zero for a root, and its label on `axis`.
     pub fn node(&self, node: u32, axis: &Axis) -> (u32, LabelId) {
         (self.forest.parent(node), self.forest.label(node, axis))
@@ -160,8 +166,8 @@ impl Profile {
         self.attributes[context.attributes[0] as usize].get(Attributes::STATE).map(|&state| self.labels.get(state).name)
     }
 
-    pub(crate) fn track(&self, context: usize) -> &Track {
-        &self.tracks[self.contexts[context].track as usize].track
+    pub(crate) fn track(&self, context: &Context) -> &Track {
+        &self.tracks[context.track as usize].track
     }
 
     pub(crate) fn series_named(&self, name: &str) -> Option<&Series> {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::Profile;
 use crate::amount::{count, percent, share};
-use crate::events::Series;
+
 use crate::forest::Root;
 
 /// It describes the whole profile, whatever the query. Shown, it is the line that a report opens with.
@@ -43,10 +43,9 @@ impl Quality {
         let first = || profile.series_named(profile.metrics().first()?);
         let series = profile.sampled().or_else(first);
         let (mut samples, mut values) = ([0; 4], [0; 4]);
-        for row in series.into_iter().flat_map(Series::rows) {
-            let root = profile.forest.root(row.code) as usize;
-            samples[root] += row.samples;
-            values[root] += row.value;
+        for (context, sums) in profile.contexts.iter().zip(series.map_or(&[][..], |series| &series.by_context)) {
+            values[context.root as usize] += sums.0;
+            samples[context.root as usize] += sums.1;
         }
         let (all, lost): (i64, i64) = (samples.iter().sum(), samples[Root::Lost as usize]);
         let (cpu, kernel): (i64, i64) = (values.iter().sum(), values[Root::UnsampledKernel as usize]);

@@ -4,6 +4,7 @@ use ascribe_model::{Unit, metric, state};
 use rustc_hash::FxHashMap;
 
 use crate::events::{Row, Series};
+use crate::profile::Context;
 use crate::query::Condition;
 use crate::{Axis, Key, LabelId, Profile, Query, QueryError, Window};
 
@@ -47,7 +48,7 @@ impl Profile {
             })?,
         };
         let window = query.window(self.origin)?;
-        if window != Window::ALL && self.span.is_none() && self.series.iter().any(|series| series.count() > 0) {
+        if window != Window::ALL && self.span.is_none() && self.series.iter().any(|series| !series.is_empty()) {
             return Err(QueryError::Untimed);
         }
         let stored = self.series_named(metric);
@@ -84,7 +85,8 @@ impl Selection<'_> {
         let paths = || forest.paths_with(axis, labels.matcher(pattern));
         if axis.is_call_stack() {
             let stacks = self.stacks.get_or_insert_with(|| vec![true; forest.count()]);
-            stacks.iter_mut().zip(paths()).for_each(|(passes, matches)| *passes &= matches == *keep);
+            let paths = paths();
+            (0..).zip(stacks).for_each(|(stack, passes)| *passes &= paths[forest.node_of(stack) as usize] == *keep);
             return;
         }
         let (mut label_matches, mut path_matches) = (labels.matcher(pattern), None);
@@ -99,58 +101,73 @@ impl Selection<'_> {
         }
     }
 
-    /// The event at `index`, with the value of the selected metric and before the window is applied.
+    /// Calls `visit` with each event that passes the filters on time and stacks, and its part inside the window.
     #[inline]
-    fn row(&self, series: &Series, index: usize) -> Row {
-        let row = series.row(index);
-        Row { value: if self.counts_samples { row.samples } else { row.value }, ..row }
-    }
-
-    #[inline]
-    fn portion(&self, row: &Row) -> i64 {
-        let value = self.window.portion(row.time, row.duration, row.value);
-        if value != 0 && self.stacks.as_ref().is_none_or(|stacks| stacks[row.code as usize]) { value } else { 0 }
+    fn scan(&self, mut visit: impl FnMut(&Row, i64)) {
+        let Some(series) = self.series else { return };
+        let (window, counts_samples, stacks) = (self.window, self.counts_samples, self.stacks.as_deref());
+        series.for_each(|row| {
+            let row = Row { value: if counts_samples { row.samples } else { row.value }, ..row };
+            let value = window.portion(row.time, row.duration, row.value);
+            if value != 0 && stacks.is_none_or(|stacks| stacks[row.stack as usize]) {
+                visit(&row, value);
+            }
+        });
     }
 
     /// Calls `visit` with each selected event and the part of its value that is inside the window.
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(&Row, i64)) {
-        let Some(series) = self.series else { return };
-        for index in 0..series.count() {
-            let row = self.row(series, index);
-            let value = self.portion(&row);
-            if value != 0 && self.contexts[row.context as usize] == Verdict::Keep {
-                visit(&row, value);
+        let verdicts = &self.contexts[..];
+        self.scan(|row, value| {
+            if verdicts[row.context as usize] == Verdict::Keep {
+                visit(row, value);
             }
-        }
+        });
     }
 
     pub fn sums(&self) -> Sums {
-        let mut sums = Sums::default();
-        let Some(series) = self.series else { return sums };
-        for index in 0..series.count() {
-            let row = self.row(series, index);
-            sums.whole += row.value;
-            match self.contexts[row.context as usize] {
-                Verdict::Keep => sums.kept += self.portion(&row),
-                Verdict::Idle => sums.idle += self.portion(&row),
+        let mut sums = Sums { whole: self.unfiltered(Window::ALL).sum(), ..Sums::default() };
+        for (verdict, value) in self.contexts.iter().zip(self.before_verdicts()) {
+            match verdict {
+                Verdict::Keep => sums.kept += value,
+                Verdict::Idle => sums.idle += value,
                 Verdict::Drop => {}
             }
         }
         sums
     }
 
-    pub(crate) fn by_context(&self) -> Vec<i64> {
+    /// Each context of the profile, in order, with its selected total.
+    pub(crate) fn by_context(&self) -> impl Iterator<Item = (&Context, i64)> {
+        let values = self.contexts.iter().zip(self.before_verdicts());
+        self.profile
+            .contexts
+            .iter()
+            .zip(values.map(|(&verdict, value)| if verdict == Verdict::Keep { value } else { 0 }))
+    }
+
+    /// Each context's total under the filters on time and stacks.
+    fn before_verdicts(&self) -> Vec<i64> {
         let mut sums = vec![0; self.contexts.len()];
-        self.for_each(|row, value| sums[row.context as usize] += value);
+        if self.stacks.is_none() {
+            sums.iter_mut().zip(self.unfiltered(self.window)).for_each(|(sum, value)| *sum = value);
+        } else {
+            self.scan(|row, value| sums[row.context as usize] += value);
+        }
         sums
+    }
+
+    fn unfiltered(&self, window: Window) -> impl Iterator<Item = i64> {
+        let sums = self.series.into_iter().flat_map(move |series| series.by_context_in(window));
+        sums.map(|(value, samples)| if self.counts_samples { samples } else { value })
     }
 
     /// The total under each name of a one-level axis, largest first.
     pub fn breakdown(&self, axis: &Axis) -> Vec<(LabelId, i64)> {
         let mut sums = FxHashMap::<LabelId, i64>::default();
-        for (key, value) in self.profile.context_keys(axis).zip(self.by_context()) {
-            if let (Key::Label(label), true) = (key, value != 0) {
+        for (context, value) in self.by_context().filter(|&(_, value)| value != 0) {
+            if let Key::Label(label) = self.profile.key(context, axis) {
                 *sums.entry(label).or_default() += value;
             }
         }

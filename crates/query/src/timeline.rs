@@ -34,19 +34,24 @@ impl Buckets {
         vec![0; self.count]
     }
 
-    /// Spreads an event over the buckets that it overlaps, as far as it is inside `limit`.
+    /// Adds an event to the buckets that it overlaps, as far as it is inside `limit`.
     #[inline]
     fn spread(&self, row: &Row, limit: Window, sums: &mut [i64]) {
         let limit = limit.intersect(self.window);
-        let (start, end) = (row.time.max(limit.from), row.time.saturating_add(row.duration.max(1)).min(limit.to));
+        if row.duration != 0 {
+            self.spread_over_time(row, limit, sums);
+        } else if (limit.from..limit.to).contains(&row.time) {
+            sums[(row.time.abs_diff(self.window.from) / self.width as u64).min(self.count as u64 - 1) as usize] +=
+                row.value;
+        }
+    }
+
+    fn spread_over_time(&self, row: &Row, limit: Window, sums: &mut [i64]) {
+        let (start, end) = (row.time.max(limit.from), row.time.saturating_add(row.duration).min(limit.to));
         if start >= end {
             return;
         }
-        let bucket = |time: i64| (time - self.window.from) / self.width;
-        if row.duration == 0 {
-            sums[bucket(start) as usize] += row.value;
-            return;
-        }
+        let bucket = |time: i64| (time.saturating_sub(self.window.from) / self.width).min(self.count as i64 - 1);
         for index in bucket(start)..=bucket(end - 1) {
             let from = self.window.from + index * self.width;
             let part = Window { from, to: from.saturating_add(self.width) }.intersect(limit);
@@ -72,11 +77,11 @@ pub struct TrackLane {
 }
 
 impl Profile {
-    /// An event's index in [`CATEGORIES`].
-    #[inline]
-    pub fn category(&self, row: &Row) -> usize {
-        match self.track(row.context as usize).role {
-            Role::Application => usize::from(self.forest.leaf(row.code) == Leaf::Kernel),
+    /// The index in [`CATEGORIES`] of a context's events.
+    pub fn category(&self, context: u32) -> usize {
+        let context = &self.contexts[context as usize];
+        match self.track(context).role {
+            Role::Application => usize::from(context.leaf == Leaf::Kernel),
             Role::Gc => 2,
             Role::Compiler => 3,
             Role::Vm => 4,
@@ -90,8 +95,11 @@ impl Profile {
         for name in [metric::PAUSE, metric::THROTTLED] {
             let Some(stops) = self.select_metric(name, buckets.window) else { continue };
             stops.for_each(|row, _| {
-                let lane =
-                    if name == metric::PAUSE { usize::from(self.forest.leaf(row.code) != Leaf::GcPause) } else { 2 };
+                let lane = if name == metric::PAUSE {
+                    usize::from(self.contexts[row.context as usize].leaf != Leaf::GcPause)
+                } else {
+                    2
+                };
                 buckets.spread(row, Window::ALL, &mut lanes[lane].values);
             });
         }
@@ -106,19 +114,36 @@ impl Lane {
 }
 
 impl Selection<'_> {
-    /// A lane for each category that has a cost.
-    pub fn categories(&self, buckets: Buckets) -> Vec<Lane> {
-        let mut lanes = CATEGORIES.map(|name| Lane { name, values: buckets.zeros() });
-        self.for_each(|row, _| buckets.spread(row, self.window, &mut lanes[self.profile.category(row)].values));
+    /// The total of each category that has a cost, as a lane of one value.
+    pub fn split(&self) -> Vec<Lane> {
+        let mut lanes = CATEGORIES.map(|name| Lane { name, values: vec![0] });
+        (0..)
+            .zip(self.by_context())
+            .for_each(|(context, (_, sum))| lanes[self.profile.category(context)].values[0] += sum);
         lanes.into_iter().filter(Lane::is_used).collect()
     }
 
-    /// The lanes of the `limit` costliest tracks, and the number of tracks that have a cost.
-    pub fn tracks(&self, buckets: Buckets, limit: usize) -> (Vec<TrackLane>, usize) {
+    /// A lane for each category that has a cost.
+    pub fn categories(&self, buckets: Buckets) -> Vec<Lane> {
+        let mut lanes = CATEGORIES.map(|name| Lane { name, values: buckets.zeros() });
+        let lane_of: Vec<_> =
+            (0..self.profile.contexts.len() as u32).map(|context| self.profile.category(context)).collect();
+        self.for_each(|row, _| buckets.spread(row, self.window, &mut lanes[lane_of[row.context as usize]].values));
+        lanes.into_iter().filter(Lane::is_used).collect()
+    }
+
+    /// The lanes of the `limit` costliest tracks, and the number of tracks that have events here or in `others`.
+    pub fn tracks(&self, others: Option<&Self>, buckets: Buckets, limit: usize) -> (Vec<TrackLane>, usize) {
         let profile = self.profile;
-        let mut totals = vec![0; profile.tracks.len()];
-        profile.context_tracks().zip(self.by_context()).for_each(|(track, value)| totals[track as usize] += value);
-        let mut ranked: Vec<_> = totals.iter().copied().enumerate().filter(|&(_, total)| total != 0).collect();
+        let mut totals = vec![None; profile.tracks.len()];
+        for (context, _) in others.into_iter().flat_map(Self::by_context).filter(|&(_, value)| value != 0) {
+            totals[context.track as usize] = Some(0);
+        }
+        for (context, value) in self.by_context().filter(|&(_, value)| value != 0) {
+            *totals[context.track as usize].get_or_insert(0) += value;
+        }
+        let mut ranked: Vec<_> =
+            totals.iter().enumerate().filter_map(|(track, &total)| Some((track, total?))).collect();
         ranked.sort_by_key(|&(_, total)| -total);
         let lane = |&(track, total): &_| TrackLane { track, total, values: buckets.zeros(), states: Vec::new() };
         let mut lanes: Vec<_> = ranked.iter().take(limit).map(lane).collect();

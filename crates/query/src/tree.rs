@@ -25,7 +25,6 @@ pub(crate) struct TreeNode {
     /// These two are [`ROOT`] where there is none.
     first_child: u32,
     next_sibling: u32,
-    pub own: i64,
     pub total: i64,
 }
 
@@ -46,31 +45,44 @@ pub struct Cost {
 
 impl Selection<'_> {
     pub fn tree(&self, by: &[Axis], recursion: Recursion) -> Tree {
-        let forest = &self.profile.forest;
-        let mut builder = Builder::new(forest, by, recursion);
         let (groups, group_of) = self.groups(by);
-        let has_stack = by.iter().any(Axis::is_call_stack);
-        let mut sums = vec![0; forest.count()];
-        if !has_stack {
-            let values = group_of.iter().zip(self.by_context()).filter(|&(_, value)| value != 0);
-            values.for_each(|(&group, value)| builder.add(&groups[group], forest::TOP, value));
-        } else if let [only] = &groups[..] {
-            self.for_each(|row, value| sums[row.code as usize] += value);
-            (0..).zip(sums).filter(|&(_, value)| value != 0).for_each(|(code, value)| builder.add(only, code, value));
-        } else {
-            let mut members = vec![Vec::new(); groups.len()];
-            self.for_each(|row, value| members[group_of[row.context as usize]].push((row.code, value)));
-            for (keys, members) in groups.iter().zip(members) {
-                members.iter().for_each(|&(code, value)| sums[code as usize] += value);
-                for (code, _) in members {
-                    match std::mem::take(&mut sums[code as usize]) {
-                        0 => {}
-                        value => builder.add(keys, code, value),
-                    }
-                }
-            }
+        let mut amounts = self.amounts(by.iter().any(Axis::is_call_stack), groups.len(), &group_of);
+        amounts.sort_unstable_by_key(|amount| amount.0);
+        amounts.dedup_by(|next, kept| {
+            let is_same = next.0 == kept.0;
+            kept.1 += if is_same { next.1 } else { 0 };
+            is_same
+        });
+        amounts.shrink_to_fit();
+        let mut builder = Builder::new(&self.profile.forest, by, recursion);
+        for (key, value) in amounts.into_iter().filter(|amount| amount.1 != 0) {
+            builder.add(&groups[(key >> 32) as usize], key as u32, value);
         }
         builder.finish()
+    }
+
+    /// The selected values, each under a key with its group in the upper half and its call stack's node in the lower.
+    fn amounts(&self, with_stacks: bool, groups: usize, group_of: &[usize]) -> Vec<(u64, i64)> {
+        let forest = &self.profile.forest;
+        let key = |group: usize, node: u32| (group as u64) << 32 | u64::from(node);
+        if !with_stacks {
+            return group_of
+                .iter()
+                .zip(self.by_context())
+                .map(|(&group, (_, sum))| (key(group, forest::TOP), sum))
+                .collect();
+        }
+        if groups == 1 {
+            let mut sums = vec![0; forest.count()];
+            self.for_each(|row, value| sums[row.stack as usize] += value);
+            let used = (0..).zip(sums).filter(|&(_, sum)| sum != 0);
+            return used.map(|(stack, sum)| (key(0, forest.node_of(stack)), sum)).collect();
+        }
+        let mut amounts = Vec::new();
+        self.for_each(|row, value| {
+            amounts.push((key(group_of[row.context as usize], forest.node_of(row.stack)), value))
+        });
+        amounts
     }
 
     /// The distinct values that contexts have on these axes, and which of them each context has.
@@ -113,7 +125,7 @@ impl<'a> Builder<'a> {
                 Key::Label(label) => self.child(end, label),
             };
         }
-        self.nodes[end as usize].own += value;
+        self.nodes[end as usize].total += value;
     }
 
     fn copy_path(&mut self, level: usize, base: u32, mut path: u32) -> u32 {
@@ -169,13 +181,9 @@ impl<'a> Builder<'a> {
     }
 
     fn finish(mut self) -> Tree {
-        for index in (0..self.nodes.len()).rev() {
-            let node = &mut self.nodes[index];
-            node.total += node.own;
-            let TreeNode { parent, total, .. } = *node;
-            if index != ROOT as usize {
-                self.nodes[parent as usize].total += total;
-            }
+        for index in (1..self.nodes.len()).rev() {
+            let TreeNode { parent, total, .. } = self.nodes[index];
+            self.nodes[parent as usize].total += total;
         }
         Tree { nodes: self.nodes }
     }
@@ -184,6 +192,10 @@ impl<'a> Builder<'a> {
 impl Tree {
     pub fn total(&self) -> i64 {
         self.nodes[ROOT as usize].total
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.nodes[..])
     }
 
     /// The cost of every label that has one: the largest self first, then the largest total.
@@ -204,7 +216,7 @@ impl Tree {
         while current != ROOT {
             let mut node = &self.nodes[current as usize];
             if let Some(slot) = slot_of(node.label) {
-                costs[slot].own += node.own;
+                costs[slot].own += self.own(current);
                 costs[slot].total += if on_path[slot] == 0 { node.total } else { 0 };
                 on_path[slot] += 1;
             }
@@ -235,6 +247,11 @@ impl Tree {
             inside[index as usize] = below_match || test(node.label);
             inside[index as usize] && !below_match
         })
+    }
+
+    /// Worked out when needed, since nesting code under many threads makes tens of millions of nodes.
+    pub(crate) fn own(&self, node: u32) -> i64 {
+        self.children(node).fold(self.nodes[node as usize].total, |own, child| own - self.nodes[child as usize].total)
     }
 
     pub(crate) fn children(&self, node: u32) -> impl Iterator<Item = u32> {

@@ -22,7 +22,7 @@ const ROW_GROUP_ROWS: usize = 1 << 19;
 /// Past this many ids the set starts afresh: a repeated row costs only space.
 const REMEMBERED_IDS: usize = 900_000;
 /// Few enough that decoded events stay in the processor's cache.
-const READ_ROWS: usize = 4096;
+const READ_ROWS: usize = 1024;
 
 fn path_of(dir: &Path, table: &Table) -> PathBuf {
     dir.join(format!("{}.parquet", table.name))

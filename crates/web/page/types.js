@@ -21,7 +21,7 @@
 /** @typedef {{ rule: string, sentence: string, saving: number, advice: string, view: string, query: Query }} Finding */
 /** @typedef {[depth: number, label: number, total: number, self: number]} OutlineRow */
 /** @typedef {{ label: Label, self: number, total: number }} CostRow */
-/** @typedef {{ range: Range | null, buckets: number }} Chart */
+/** @typedef {{ range: Range, buckets: number }} Chart */
 /** @typedef {{ total: number, values: number[], states: (number | null)[] }} TrackLane */
 /** @typedef {{ metric: string, unit: Unit, range: Range | null, total: number, idle: number, unfiltered: number }} Sums */
 
@@ -44,6 +44,7 @@
  * @property {{}} sums
  * @property {{}} metrics
  * @property {{}} findings
+ * @property {{}} split
  * @property {Chart} activity
  * @property {Chart & { limit: number }} tracks
  * @property {{ direction: "down" | "up", fold?: boolean, around?: string, zoom?: number[], minShare: number,
@@ -58,6 +59,7 @@
  * @property {Sums} sums
  * @property {{ name: string, unit: Unit, total: number }[]} metrics
  * @property {{ list: Finding[], fixed: boolean }} findings `fixed` if they do not follow the time range.
+ * @property {Lane[]} split Each has one value.
  * @property {{ width: number, lanes: Lane[], stops: Lane[] }} activity
  * @property {{ width: number, lanes: TrackLane[], threads: Thread[], count: number }} tracks
  * @property {{ ancestors: OutlineRow[], rows: OutlineRow[], labels: Record<number, Label>, matched: number | null }} outline

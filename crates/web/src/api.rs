@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use ascribe_model::metric;
 use ascribe_query::timeline::Buckets;
 use ascribe_query::{
     Axis, Direction, Label, LabelId, Limits, OutlineRow, Profile, Query, QueryError, QueryText, Recursion, Tree,
-    Window, findings, pattern,
+    findings, pattern,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -19,6 +20,8 @@ const MAX_BUCKETS: usize = 2_000;
 const MAX_TRACKS: usize = 1_000;
 /// The source view needs two at once: by code and by line.
 const CACHED_TREES: usize = 2;
+/// A larger tree is dropped before the next is built.
+const KEPT_TREE_BYTES: usize = 128 << 20;
 
 #[derive(Deserialize)]
 pub(crate) struct Request {
@@ -35,6 +38,7 @@ enum Question {
     Sums,
     Metrics,
     Findings,
+    Split,
     Activity(Chart),
     Tracks {
         #[serde(flatten)]
@@ -50,7 +54,7 @@ enum Question {
 
 #[derive(Deserialize)]
 struct Chart {
-    range: Option<Range>,
+    range: Range,
     buckets: usize,
 }
 
@@ -118,6 +122,7 @@ impl Viewer {
             Question::Findings => {
                 json!({ "list": findings::find(profile, query.window(profile.origin)?), "fixed": false })
             }
+            Question::Split => json!(profile.select(&query)?.split()),
             Question::Activity(chart) => {
                 let buckets = self.buckets(&chart);
                 let lanes = profile.select(&query)?.categories(buckets);
@@ -125,7 +130,14 @@ impl Viewer {
             }
             Question::Tracks { chart, limit } => {
                 let buckets = self.buckets(&chart);
-                let (lanes, count) = profile.select(&query)?.tracks(buckets, limit.min(MAX_TRACKS));
+                // A thread that only waited still has states to show.
+                let mut waits = query.with_metric(metric::WALL);
+                waits.text.idle = true;
+                let (lanes, count) = profile.select(&query)?.tracks(
+                    profile.select(&waits).ok().as_ref(),
+                    buckets,
+                    limit.min(MAX_TRACKS),
+                );
                 let tracks: Vec<_> = profile.tracks().collect();
                 let threads: Vec<_> = lanes.iter().map(|lane| Thread::from(tracks[lane.track])).collect();
                 json!({ "width": buckets.width(), "lanes": lanes, "threads": threads, "count": count })
@@ -137,9 +149,7 @@ impl Viewer {
     }
 
     fn buckets(&self, chart: &Chart) -> Buckets {
-        // Events without a time are at zero.
-        let window = chart.range.map_or(Window { from: 0, to: i64::MAX }, |range| range.window(&self.profile));
-        Buckets::new(window, chart.buckets.min(MAX_BUCKETS))
+        Buckets::new(chart.range.window(&self.profile), chart.buckets.min(MAX_BUCKETS))
     }
 
     fn tree(&self, query: &Query, by: &[Axis], recursion: Recursion) -> Result<Arc<Tree>, QueryError> {
@@ -150,6 +160,8 @@ impl Viewer {
             Some(index) => trees.remove(index).1,
             None => {
                 let selection = self.profile.select(query)?;
+                // Nested axes can multiply a tree's size, so they get all the room.
+                trees.retain(|(_, tree)| by.len() == 1 && tree.bytes() <= KEPT_TREE_BYTES);
                 if trees.len() == CACHED_TREES {
                     trees.remove(0);
                 }

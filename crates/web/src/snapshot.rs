@@ -17,7 +17,7 @@ use crate::sources::Found;
 /// Equal events are merged within a slice of time, of which there are at least this many, and under ten times more.
 const MIN_SLICES: i64 = 2_000;
 /// Before compression. The costliest files come first.
-const SOURCE_BYTES: usize = 3 << 20;
+const SOURCE_BYTES: usize = 1_500_000;
 const SOURCE_FILES: usize = 200;
 
 #[derive(Serialize)]
@@ -57,6 +57,7 @@ struct Nodes {
 #[derive(Default, Serialize)]
 struct Contexts {
     thread: Vec<u32>,
+    category: Vec<usize>,
     /// By axis: a label, or minus a node.
     keys: BTreeMap<String, Vec<i64>>,
 }
@@ -70,7 +71,7 @@ struct Series<'p> {
     duration: Vec<i64>,
     context: Vec<u32>,
     code: Vec<u32>,
-    category: Vec<usize>,
+
     value: Vec<i64>,
     samples: Vec<i64>,
 }
@@ -198,7 +199,7 @@ impl<'p> Packer<'p> {
             let slice_start = time - time.rem_euclid(slice);
             let (time, duration) =
                 if time + duration <= slice_start + slice { (slice_start, 0) } else { (time, duration) };
-            let key = (time, duration, self.contexts.number(row.context), self.path(row.code), profile.category(row));
+            let key = (time, duration, self.contexts.number(row.context), self.path(profile.node_of(row.stack)));
             let sums = merged.entry(key).or_default();
             *sums = (sums.0 + value, sums.1 + window.portion(row.time, row.duration, row.samples));
         });
@@ -211,7 +212,7 @@ impl<'p> Packer<'p> {
             duration: merged.keys().map(|key| if key.1 == 0 { slice } else { key.1 }).collect(),
             context: merged.keys().map(|key| key.2).collect(),
             code: merged.keys().map(|key| key.3).collect(),
-            category: merged.keys().map(|key| key.4).collect(),
+
             value: merged.values().map(|sums| sums.0).collect(),
             samples: merged.values().map(|sums| sums.1).collect(),
         }
@@ -222,6 +223,7 @@ impl<'p> Packer<'p> {
         let (tracks, track_of): (Vec<_>, Vec<_>) = (profile.tracks().collect(), profile.context_tracks().collect());
         let (mut threads, mut contexts) = (Numbering::new(), Contexts::default());
         contexts.thread = used.iter().map(|&context| threads.number(track_of[context as usize])).collect();
+        contexts.category = used.iter().map(|&context| profile.category(context)).collect();
         for axis in profile.axes().into_iter().filter(|axis| !axis.is_call_stack()) {
             let keys: Vec<_> = profile.context_keys(&axis).collect();
             let packed = used.iter().map(|&context| match keys[context as usize] {

@@ -16,7 +16,8 @@ export function ascribe(...words) {
 }
 
 export function launch() {
-  const executablePath = process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  const executablePath =
+    process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
   return chromium.launch({ executablePath });
 }
 
@@ -33,7 +34,9 @@ export async function serve(...words) {
 
 /** Waits until the page shows what its URL says. */
 export async function settled(page) {
-  await page.waitForFunction(() => document.body?.ariaBusy === "false" && document.body.dataset.shows === location.hash);
+  await page.waitForFunction(
+    () => document.body?.ariaBusy === "false" && document.body.dataset.shows === location.hash,
+  );
 }
 
 /** Drags across an element, between two shares of its width, and leaves the button down. */

@@ -30,6 +30,8 @@ export function answerer(snapshot) {
   const answers = {
     about: () => snapshot.about,
     findings: () => ({ list: snapshot.findings, fixed: true }),
+    split: (_, query) =>
+      activity(snapshot, { range: snapshot.about.span ?? { from: 0, to: 1 }, buckets: 1 }, query).lanes,
     activity: (chart, query) => activity(snapshot, chart, query),
     tracks: (chart, query) => tracks(snapshot, chart, query),
     source: ({ frame }, query) => source(snapshot, treeOf({ ...query, by: ["line"] }), frame),

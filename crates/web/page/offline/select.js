@@ -5,7 +5,7 @@ import { labelOf, nodeLabel } from "./snapshot.js";
 
 /** @import { Query, Range } from "../types.js" */
 /** @import { Snapshot } from "./snapshot.js" */
-/** @typedef {{ time: number, duration: number, value: number, context: number, code: number, category: number }} Event */
+/** @typedef {{ time: number, duration: number, value: number, context: number, code: number }} Event */
 /** @typedef {ReturnType<typeof select>} Selection */
 
 /**
@@ -50,7 +50,7 @@ export function select(snapshot, query) {
   let time = 0;
   series?.step.forEach((step, row) => {
     time += step;
-    const { duration, context, code, category } = series;
+    const { duration, context, code } = series;
     const whole = (stored ? series.value : series.samples)[row];
     const event = {
       time,
@@ -58,7 +58,6 @@ export function select(snapshot, query) {
       value: whole,
       context: context[row],
       code: code[row],
-      category: category[row],
     };
     const value = tests.every((test) => test(event)) ? portion(event, window) : 0;
     sums.unfiltered += whole;

@@ -3,7 +3,7 @@
 /** @import { About, Finding, Label, Query, Thread, Unit } from "../types.js" */
 
 /**
- * @typedef {{ name: string, unit: Unit } & Record<"step" | "duration" | "context" | "code" | "category" | "value" | "samples", number[]>} Series
+ * @typedef {{ name: string, unit: Unit } & Record<"step" | "duration" | "context" | "code"  | "value" | "samples", number[]>} Series
  */
 
 /**
@@ -16,7 +16,7 @@
  * @property {[name: string, kind: string | null, module: string, file: string][]} symbols
  * @property {Record<"symbol" | "line" | "name", number[]>} labels
  * @property {Record<"back" | "label", number[]>} nodes
- * @property {{ thread: number[], keys: Record<string, number[]> }} contexts
+ * @property {{ thread: number[], category: number[], keys: Record<string, number[]> }} contexts
  * @property {Series[]} series
  * @property {Record<string, { path: string, text: string }>} sources
  */

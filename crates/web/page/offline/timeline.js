@@ -21,7 +21,7 @@ export function activity(snapshot, chart, query) {
   const { width, zeros, spread } = bucketsOf(chart);
   const { hits, window } = select(snapshot, query);
   const [lanes, stops] = [CATEGORIES, STOPS].map((names) => names.map((name) => ({ name, values: zeros() })));
-  for (const { event } of hits) spread(event, lanes[event.category].values, window);
+  for (const { event } of hits) spread(event, lanes[snapshot.contexts.category[event.context]].values, window);
   for (const { event } of everything(snapshot, "pause")) {
     spread(event, stops[Number(labelOf(snapshot, nodeLabel(snapshot, event.code, "code")).name !== STOPS[0])].values);
   }
@@ -42,7 +42,10 @@ export function tracks(snapshot, chart, query) {
   const byThread = (/** @type {typeof hits} */ all) =>
     Map.groupBy(all, ({ event }) => snapshot.contexts.thread[event.context]);
   const walls = byThread(everything(snapshot, "wall"));
-  const ranked = [...byThread(hits)].map(([thread, own]) => ({
+  const present = byThread(hits);
+  for (const thread of byThread(everything(snapshot, "wall", query)).keys())
+    present.set(thread, present.get(thread) ?? []);
+  const ranked = [...present].map(([thread, own]) => ({
     thread,
     own,
     total: own.reduce((sum, hit) => sum + hit.value, 0),
@@ -67,14 +70,14 @@ export function tracks(snapshot, chart, query) {
 /**
  * @param {Snapshot} snapshot
  * @param {string} metric
+ * @param {Query} [filters]
  */
-function everything(snapshot, metric) {
-  return snapshot.about.metrics.includes(metric) ? select(snapshot, { metric, idle: true }).hits : [];
+function everything(snapshot, metric, filters) {
+  return snapshot.about.metrics.includes(metric) ? select(snapshot, { ...filters, metric, idle: true }).hits : [];
 }
 
 /** @param {Chart} chart */
-function bucketsOf({ range, buckets }) {
-  const { from, to } = range ?? { from: 0, to: 1 };
+function bucketsOf({ range: { from, to }, buckets }) {
   const width = Math.max(1, Math.ceil((to - from) / buckets));
   /**
    * @param {Event} event

@@ -7,9 +7,9 @@ import { laneMeaning, palette } from "./colours.js";
 
 /** @import { Answers, Range, Scene } from "../types.js" */
 
-const PIXELS_PER_BUCKET = 3;
+const PIXELS_PER_BUCKET = 4;
 /** With fewer samples in a bucket, a chart shows mostly their rounding. */
-const SAMPLES_PER_BUCKET = 5;
+const SAMPLES_PER_BUCKET = 10;
 const AXIS_HEIGHT = 18;
 const PIXELS_PER_TICK = 90;
 

@@ -8,7 +8,7 @@ import { palette } from "./colours.js";
 /** @import { Frame } from "./outline.js" */
 
 const ROW = 19;
-const NARROWEST_NAMED = 26;
+const NARROWEST_NAMED = 34;
 /** How many of the zoomed frame's ancestors are in sight at first. */
 const CONTEXT_ROWS = 3;
 
@@ -97,7 +97,7 @@ export class FlameCanvas {
       for (const frame of level) {
         const { x, width } = this.#extent(frame);
         const isFaded = searching ? !frame.label.matched : depth < this.#zoomed.depth;
-        context.globalAlpha = isFaded ? 0.3 : 1;
+        context.globalAlpha = isFaded ? 0.3 : shade(frame.id);
         context.fillStyle = colour(meaning(frame.label).colour);
         context.fillRect(x, y, width > 2 ? width - 1 : width, ROW - 1);
         context.globalAlpha = 1;
@@ -121,6 +121,14 @@ export class FlameCanvas {
     const scale = this.#options.width / this.#zoomed.total;
     return { x: start * scale, width: Math.min(total, this.#zoomed.total) * scale };
   }
+}
+
+/**
+ * Tells neighbours of one colour apart, and gives a name the same shade wherever it is.
+ * @param {number} label
+ */
+function shade(label) {
+  return 1 - ((label * 0.618) % 1) * 0.25;
 }
 
 /**

@@ -60,9 +60,14 @@ export function askOutline({ ask, state, query }, limits) {
 }
 
 /** @param {Scene} scene */
+export function foldToggle(scene) {
+  return toggle(scene, "fold", "Fold recursion", "Show a repeating cycle of calls once");
+}
+
+/** @param {Scene} scene */
 export function shapeToggles(scene) {
   return [
     toggle(scene, "invert", "Invert", "Start from the frames that were running, and go on to their callers (i)"),
-    toggle(scene, "fold", "Fold recursion", "Show a repeating cycle of calls once"),
+    foldToggle(scene),
   ];
 }

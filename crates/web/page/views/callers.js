@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { withFramePicker } from "../parts/frame-picker.js";
-import { framesOf } from "../parts/outline.js";
+import { foldToggle, framesOf } from "../parts/outline.js";
 import { treeTable } from "../parts/tree-table.js";
 
 /** @import { Query, Scene, View } from "../types.js" */
@@ -29,13 +29,17 @@ export const callers = {
  * @param {"up" | "down"} direction
  */
 async function side(scene, query, around, direction) {
-  const outline = await scene.ask("outline", { direction, around, minShare: 0.002, maxRows: 600 }, query);
+  const outline = await scene.ask(
+    "outline",
+    { direction, around, fold: scene.state.has("fold"), minShare: 0.002, maxRows: 600 },
+    query,
+  );
   const [frame] = framesOf(outline).zoomed.children;
   const [id, title] = direction === "up" ? ["callers", "Called by"] : ["callees", "Calls"];
   return h(
     "section",
     {},
-    h("h3", {}, title),
+    h("div", { class: "bar" }, h("h3", {}, title), direction === "down" && foldToggle(scene)),
     h("div", { id: `${id}-side`, class: "scrolls" }, treeTable(scene, frame, { id, showsSelf: false })),
   );
 }

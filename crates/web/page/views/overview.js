@@ -23,7 +23,7 @@ export const overview = {
     const [costs, chart, split, findings, metrics] = await Promise.all([
       ask("costs", { sort: "self", limit: TOP_METHODS, search: state.get("search") }, query),
       about.span && activityChart(scene, about.span, { height: 110, gutter: 84 }),
-      ask("activity", { range: about.span, buckets: 1 }, query),
+      ask("split", {}, query),
       ask("findings", {}, { from: query.from, to: query.to }),
       ask("metrics", {}, { ...query, metric: null }),
     ]);
@@ -60,9 +60,9 @@ function heading(title, note) {
 
 /**
  * @param {Scene} scene
- * @param {Answers["activity"]} split
+ * @param {Answers["split"]} lanes
  */
-function splitBar({ sums }, { lanes }) {
+function splitBar({ sums }, lanes) {
   const parts = lanes.map(({ name, values: [value] }) => ({ name, value, meaning: laneMeaning(name) }));
   const segments = parts.map(({ value, meaning }) =>
     h("span", { "--colour": `var(--${meaning.colour})`, "--grow": value / sums.total }),
@@ -114,7 +114,7 @@ function metricList({ state }, metrics) {
   const links = metrics.map(({ name, unit, total }) =>
     h(
       "a",
-      { class: "chip", href: state.href({ metric: name }), "data-value": total },
+      { class: "chip", href: state.href({ metric: name }), "data-name": name, "data-value": total },
       `${name} ${amount(total, unit)}`,
     ),
   );

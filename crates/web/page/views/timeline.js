@@ -43,10 +43,11 @@ export const timeline = {
     return h(
       "div",
       {},
-      tools(scene, shown, activity, tracks),
+      tools(scene, shown, tracks),
       h(
         "div",
         { class: "chart pinned" },
+        legend(activity.lanes.map(({ name }) => laneMeaning(name))),
         activityCanvas(scene, activity, shown, { height: 70, gutter: GUTTER }),
         brush(scene, shown, GUTTER, (share) => describeActivity(scene, activity, share)),
       ),
@@ -70,10 +71,9 @@ export const timeline = {
 /**
  * @param {Scene} scene
  * @param {Range} shown
- * @param {Answers["activity"]} activity
  * @param {Answers["tracks"]} tracks
  */
-function tools({ state, sums }, shown, activity, tracks) {
+function tools({ state, sums }, shown, tracks) {
   const range = (state.has("from") || state.has("to")) && sums.range;
   const states = STATES.filter((_, index) => tracks.lanes.some((lane) => lane.states.includes(index)));
   return h(
@@ -84,9 +84,9 @@ function tools({ state, sums }, shown, activity, tracks) {
       (range.from !== shown.from || range.to !== shown.to) &&
       h("a", { id: "magnify", href: state.href({ shown: `${range.from}_${range.to}` }) }, "Zoom to the range"),
     state.has("shown") && h("a", { href: state.href({ shown: null }) }, "Show all time"),
-    legend(activity.lanes.map(({ name }) => laneMeaning(name))),
+
     states.length > 0 &&
-      h("span", { id: "states", class: "group" }, h("span", { class: "faint" }, "States"), legend(states)),
+      h("span", { id: "states", class: "group" }, h("span", { class: "faint" }, "Thread state"), legend(states)),
   );
 }
 

@@ -1,0 +1,49 @@
+// Reads the page as the tests need it.
+
+import assert from "node:assert/strict";
+import { SCREEN, settled } from "./harness.js";
+
+/** Opens a page for one test, which fails if the page throws or asks for anything beyond its own address. */
+export async function openPage(context, browser, url) {
+  const page = await browser.newPage({ viewport: SCREEN });
+  const [faults, home] = [[], url.split("#")[0]];
+  page.setDefaultTimeout(15_000);
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on(
+    "request",
+    (request) => [home, "data:"].some((start) => request.url().startsWith(start)) || faults.push(request.url()),
+  );
+  context.after(async () => {
+    await page.close();
+    assert.deepEqual(faults, []);
+  });
+  await page.goto(url);
+  await settled(page);
+  return page;
+}
+
+export function parameter(page, key) {
+  return new URLSearchParams(new URL(page.url()).hash.slice(1)).get(key);
+}
+
+/** The exact amount behind a rounded one. */
+export async function valueOf(page, selector) {
+  return Number(await page.getAttribute(selector, "data-value"));
+}
+
+/** The amounts inside an element, by another of their data attributes. */
+export function valuesBy(page, selector, key) {
+  const read = (elements, name) =>
+    Object.fromEntries(elements.map(({ dataset }) => [dataset[name], Number(dataset.value)]));
+  return page.$$eval(`${selector} [data-${key}]`, read, key);
+}
+
+/** Each row's name, then its amounts. */
+export function tableRows(page, selector) {
+  return page.$$eval(`${selector} tbody tr`, (rows) =>
+    rows.map((row) => [
+      row.querySelector(".frame").textContent,
+      ...[...row.querySelectorAll(".cost")].map((cell) => Number(cell.dataset.value)),
+    ]),
+  );
+}

@@ -1,0 +1,51 @@
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.regex.Pattern;
+
+/** A little of everything that the viewer shows: phases, recursion, garbage, a hot lock and an idle thread. */
+public class Shop {
+    private static final Pattern ORDER = Pattern.compile("(\\w+)-(\\d+)");
+    private static final Map<String, Long> stock = new HashMap<>();
+    private static volatile long sink;
+
+    public static void main(String[] args) throws Exception {
+        long phase = (long) (Double.parseDouble(args[0]) * 1e9 / 3);
+        ExecutorService mailer = Executors.newSingleThreadExecutor(task -> new Thread(task, "mailer"));
+        mailer.submit(() -> {});
+        repeat(phase, Shop::loadCatalogue);
+        List<Thread> tills = new ArrayList<>();
+        for (int number = 1; number <= 3; number++) {
+            tills.add(new Thread(() -> repeat(2 * phase, Shop::sell), "till-" + number));
+        }
+        tills.forEach(Thread::start);
+        for (Thread till : tills) till.join();
+        mailer.shutdown();
+    }
+
+    static void repeat(long nanoseconds, Runnable work) {
+        for (long end = System.nanoTime() + nanoseconds; System.nanoTime() < end; ) work.run();
+    }
+
+    static void loadCatalogue() {
+        Map<String, byte[]> pictures = new HashMap<>();
+        for (int item = 0; item < 50_000; item++) pictures.put("item-" + item, new byte[300]);
+        sink = pictures.size();
+    }
+
+    static void sell() {
+        for (int item = 0; item < 2_000; item++) {
+            if (ORDER.matcher("item-" + item).matches()) sink = item;
+        }
+        synchronized (stock) {
+            stock.merge("sold", price(26), Long::sum);
+        }
+    }
+
+    static long price(int level) {
+        return level < 2 ? level : price(level - 1) + price(level - 2);
+    }
+}
