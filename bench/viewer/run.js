@@ -1,6 +1,6 @@
 // Times the viewer in Chromium. `bench/viewer/run` builds what it needs and starts it.
 
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -105,10 +105,37 @@ async function besideSpeedscope(home) {
   }
 }
 
+/** javac compiles the JDK's own java.base, again and again for a minute. */
+async function exportJavac() {
+  const homes = [process.env.JAVA_HOME ?? "", ...fs.readdirSync("/usr/lib/jvm").map((name) => `/usr/lib/jvm/${name}`)];
+  const home = homes.find((each) => fs.existsSync(`${each}/lib/src.zip`));
+  if (!home) throw new Error("No JDK with a lib/src.zip was found: name one in JAVA_HOME.");
+  execFileSync(`${home}/bin/jar`, ["xf", `${home}/lib/src.zip`, "java.base"], { cwd: work });
+  const compile = `find java.base -name '*.java' > files; while ${home}/bin/javac --patch-module java.base=java.base -d classes @files; do :; done`;
+  const options = { cwd: work, env: { ...process.env, JAVA_HOME: home } };
+  spawnSync(ASCRIBE, ["record", "-o", "javac", "--", "timeout", "60", "sh", "-c", compile], options);
+  const { elapsed, quality } = JSON.parse(ascribe("report", `${work}/javac`, "--json", "--top", "1"));
+  if (elapsed < 55e9) throw new Error("javac ended early.");
+  execFileSync(ASCRIBE, ["export", "javac", "--format", "html", "-o", "javac.html"], options);
+  note(`HTML of a minute of javac, ${quality.samples} samples (MB)`, fs.statSync(`${work}/javac.html`).size / 1e6);
+  for (let round = 0; round < ROUNDS; round++) {
+    const page = await browser.newPage({ viewport: SCREEN });
+    const start = performance.now();
+    await page.goto(pathToFileURL(`${work}/javac.html`).href);
+    await settled(page);
+    note("That file: first picture (ms)", performance.now() - start);
+    await time("That file: switch to the flame graph", page, () => page.keyboard.press("2"));
+    await dragAcross(page, ".brush", 0.1, 0.9);
+    await time("That file: range of 80%", page, () => page.mouse.up());
+    await page.close();
+  }
+}
+
 try {
   const profile = generate("10000000", "1000000");
   for (let round = 0; round < ROUNDS; round++) await interact(profile, round);
-  if (process.env.SPEEDSCOPE) await besideSpeedscope(process.env.SPEEDSCOPE);
+  await besideSpeedscope(process.env.SPEEDSCOPE);
+  await exportJavac();
 } finally {
   await browser.close();
   fs.rmSync(work, { recursive: true });

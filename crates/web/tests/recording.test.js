@@ -105,9 +105,9 @@ for (const [backend, url] of [
     });
 
     test("the call tree opens, closes and folds recursion", async (context) => {
-      const page = await open(context, "view=tree&focus=Shop.price");
+      const page = await open(context, "view=tree&focus=Shop.price&ignore=truncated");
       const [{ tree, methods }, rows] = [
-        report("--focus", "Shop.price", "--min-share", "0"),
+        report("--focus", "Shop.price", "--ignore", "truncated", "--min-share", "0"),
         () => tableRows(page, "#tree"),
       ];
       const opened = await rows();
@@ -153,7 +153,7 @@ for (const [backend, url] of [
       assert.deepEqual(callees[0], ["Shop.sell", callers[0].total]);
       assert.deepEqual(
         callees.find(([name]) => name === "Shop.price"),
-        ["Shop.price", report("--focus", "^Shop.price$").total],
+        ["Shop.price", report("--focus", "^Shop.price$", "--where", "code=^Shop.sell$").total],
       );
     });
 
@@ -170,9 +170,13 @@ for (const [backend, url] of [
     test("the timeline has every thread, their states and the pauses", async (context) => {
       const page = await open(context, "view=timeline");
       const { tree } = report("--by", "tid", "--min-share", "0");
+      const waiting = report("--metric", "wall", "--idle", "--by", "tid", "--min-share", "0").tree.map(({ name }) => [
+        name,
+        0,
+      ]);
       assert.deepEqual(
         await valuesBy(page, "#lanes", "tid"),
-        Object.fromEntries(tree.map(({ name, total }) => [name, total])),
+        Object.fromEntries([...waiting, ...tree.map(({ name, total }) => [name, total])]),
       );
       assert.equal(
         (await valuesBy(page, "#lanes", "name"))["[gc pause]"],
