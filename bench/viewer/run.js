@@ -7,7 +7,7 @@ import path from "node:path";
 import { pathToFileURL } from "node:url";
 import { ASCRIBE, SCREEN, ascribe, dragAcross, launch, serve, settled } from "../../crates/web/tests/harness.js";
 
-const ROUNDS = 5;
+const ROUNDS = Number(process.env.ROUNDS ?? 5);
 const work = fs.mkdtempSync(path.join(os.tmpdir(), "ascribe-bench-"));
 const browser = await launch();
 const results = new Map();

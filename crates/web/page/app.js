@@ -13,6 +13,7 @@ import { VIEWS } from "./views/index.js";
 const REMEMBERED_ANSWERS = 24;
 /** The padding of `main` in style.css, and room for a scroll bar. */
 const SIDE_SPACE = 48;
+const PREFERS_DARK = matchMedia("(prefers-color-scheme: dark)");
 
 /** @param {Ask} backend */
 export async function start(backend) {
@@ -29,7 +30,7 @@ export async function start(backend) {
     const [turn, state, fragment] = [++latest, new State(), location.hash];
     const view = VIEWS.find(({ id }) => id === state.get("view")) ?? VIEWS[0];
     document.body.ariaBusy = "true";
-    document.documentElement.dataset.theme = state.get("theme") ?? "";
+    document.documentElement.dataset.theme = state.get("theme") ?? (PREFERS_DARK.matches ? "dark" : "light");
     keepingPlace(() => {
       header.update(state, view);
       controls.update(state);
@@ -57,7 +58,7 @@ export async function start(backend) {
     clearTimeout(resizing);
     resizing = setTimeout(render, 100);
   });
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
+  PREFERS_DARK.addEventListener("change", render);
   State.onChange(render);
   await render();
 }

@@ -44,7 +44,7 @@ const KINDS = {
 };
 
 const GROUP = { title: "", colour: "tint-grey" };
-const PACKAGE_COLOURS = ["sky", "orange", "green", "purple", "yellow", "red", "blue"].map((name) => `tint-${name}`);
+const PACKAGE_COLOURS = ["sky", "orange", "green", "purple", "yellow", "red"].map((name) => `tint-${name}`);
 
 /** @param {string} name A category or a cause of stops. */
 export function laneMeaning(name) {

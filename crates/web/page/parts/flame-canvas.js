@@ -128,7 +128,7 @@ export class FlameCanvas {
  * @param {number} label
  */
 function shade(label) {
-  return 1 - ((label * 0.618) % 1) * 0.25;
+  return 1 - ((label * 0.618) % 1) * 0.18;
 }
 
 /**

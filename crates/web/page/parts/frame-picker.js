@@ -4,20 +4,21 @@ import { h, message } from "../dom.js";
 import { exactly, percent } from "../format.js";
 import { costText, frameLinks, frameName } from "./widgets.js";
 
-/** @import { CostRow, Query, Scene } from "../types.js" */
+/** @import { CostRow, Label, Query, Scene } from "../types.js" */
 
 const LISTED = 100;
 
 /**
- * Without a frame in the URL, it is the hottest one.
+ * Without a frame in the URL, it is the hottest one that `suits` the view.
  * @param {Scene} scene
  * @param {Query} query
  * @param {(name: string) => Promise<HTMLElement>} render
+ * @param {(label: Label) => boolean} [suits]
  */
-export async function withFramePicker(scene, query, render) {
+export async function withFramePicker(scene, query, render, suits = () => true) {
   const { ask, state, sums } = scene;
   const { rows } = await ask("costs", { sort: "self", limit: LISTED, search: state.get("search") }, query);
-  const name = state.get("frame") ?? rows[0]?.label.name;
+  const name = state.get("frame") ?? (rows.find(({ label }) => suits(label)) ?? rows[0])?.label.name;
   if (name === undefined) return message("No frame matches the search.");
   const lookUp = async () => (await ask("costs", { sort: "self", limit: 1, search: exactly(name) }, query)).rows.at(0);
   const picked = rows.find(({ label }) => label.name === name) ?? (await lookUp());

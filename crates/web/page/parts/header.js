@@ -97,7 +97,7 @@ export class Header {
 }
 
 function switchTheme() {
-  const isDark = getComputedStyle(document.documentElement).colorScheme === "dark";
+  const isDark = document.documentElement.dataset.theme === "dark";
   new State().go({ theme: isDark ? "light" : "dark" }, { replace: true });
 }
 

@@ -38,14 +38,15 @@ export function frameName(label) {
 }
 
 /**
- * A table cell with an amount, its share of the selection, and a bar of that share.
+ * A table cell with an amount, its share of the selection, and a bar.
  * @param {Scene} scene
  * @param {number} value
+ * @param {number} [full] The value that fills the bar, if not the whole selection.
  */
-export function costCell({ sums }, value) {
+export function costCell({ sums }, value, full = sums.total) {
   const share = percent(value, sums.total);
   const parts = value !== 0 && [h("span", { class: "faint" }, amount(value, sums.unit)), h("span", {}, share)];
-  return h("td", { class: "cost", "data-value": value, "--share": share }, parts);
+  return h("td", { class: "cost", "data-value": value, "--share": percent(value, full) }, parts);
 }
 
 /**

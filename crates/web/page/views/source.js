@@ -15,7 +15,12 @@ export const source = {
   title: "Source",
   render(scene) {
     const query = { ...scene.query, by: ["code"] };
-    return withFramePicker(scene, query, async (frame) => listing(scene, await scene.ask("source", { frame }, query)));
+    return withFramePicker(
+      scene,
+      query,
+      async (frame) => listing(scene, await scene.ask("source", { frame }, query)),
+      ({ file }) => file !== "",
+    );
   },
 };
 
@@ -31,13 +36,14 @@ function listing(scene, { file, hottest, lines, found }) {
   const texts = found?.text.replace(/\r?\n$/, "").split(/\r?\n/) ?? [];
   const near = texts.map((_, index) => index + 1).filter((line) => Math.abs(line - hottest) <= LINES_AROUND);
   const numbers = [...new Set([...near, ...costs.keys()])].sort((a, b) => a - b);
+  const [fullTotal, fullSelf] = [1, 2].map((column) => Math.max(...lines.map((cells) => cells[column])));
   const row = (/** @type {number} */ line) => {
     const { self, total } = costs.get(line) ?? { self: 0, total: 0 };
     return h(
       "tr",
       { id: `line-${line}`, class: line === hottest && "hottest" },
-      costCell(scene, self),
-      costCell(scene, total),
+      costCell(scene, self, fullSelf),
+      costCell(scene, total, fullTotal),
       h("td", { class: "number" }, String(line)),
       h("td", { class: "code" }, texts[line - 1]),
     );
