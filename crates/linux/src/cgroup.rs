@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 
 use crate::{Pid, proc};
 
+#[derive(Default)]
 pub struct Throttling {
+    memberships: String,
+    last_total: u64,
     /// `cpu.stat` of the process's cgroup and of those above it, any of which may hold the quota.
     files: Vec<PathBuf>,
 }
@@ -41,16 +44,22 @@ fn throttled_nanoseconds(stat: &str) -> Option<u64> {
 }
 
 impl Throttling {
-    pub fn of(pid: Pid) -> Option<Self> {
-        let memberships = fs::read_to_string(proc::directory(pid).ok()?.join("cgroup")).ok()?;
-        let mounts = fs::read_to_string("/proc/self/mountinfo").ok()?;
-        let files = directories(&memberships, &mounts).into_iter().map(|directory| directory.join("cpu.stat"));
-        Some(Self { files: files.collect() })
+    fn total(&self) -> u64 {
+        self.files.iter().filter_map(|file| throttled_nanoseconds(&fs::read_to_string(file).ok()?)).sum()
     }
 
-    /// Nanoseconds so far, summed over CPUs.
-    pub fn total(&self) -> u64 {
-        self.files.iter().filter_map(|file| throttled_nanoseconds(&fs::read_to_string(file).ok()?)).sum()
+    /// Nanoseconds since the last call, summed over CPUs. It follows `pid` into another cgroup.
+    pub fn gained(&mut self, pid: Pid) -> u64 {
+        let earlier = self.last_total;
+        self.last_total = self.total();
+        let gained = self.last_total.saturating_sub(earlier);
+        let memberships = proc::directory(pid).and_then(|directory| fs::read_to_string(directory.join("cgroup")));
+        if let Some(memberships) = memberships.ok().filter(|memberships| *memberships != self.memberships) {
+            let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+            self.files = directories(&memberships, &mounts).into_iter().map(|it| it.join("cpu.stat")).collect();
+            (self.memberships, self.last_total) = (memberships, self.total());
+        }
+        gained
     }
 }
 

@@ -144,7 +144,7 @@ impl Walk {
     }
 
     /// Walks from `start`, with [`Self::resume`] as it stands. The first unwinder that owns a pc gets it.
-    /// After a failure, the frames are those of the attempt that went furthest.
+    /// After a failure, the frames are those of the first attempt, unless another went clearly further.
     pub fn run(
         &mut self,
         start: Cursor,
@@ -170,7 +170,7 @@ impl Walk {
                 cursor = resume;
                 continue;
             }
-            if furthest.2.is_empty() || self.frames.len() > furthest.1.len() {
+            if furthest.2.is_empty() || self.trail.len() > furthest.2.len() + FRAMES_TO_TRUST {
                 furthest = (failure, self.frames.clone(), self.trail.clone());
             }
             let untrusted = |other: &Alternative| self.trail.len() - other.steps <= FRAMES_TO_TRUST;

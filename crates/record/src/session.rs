@@ -65,13 +65,15 @@ impl Pipeline {
         let Started { sampler, listener, begin_at, chunks, setting, .. } = started;
         let ((parcels, parcels_in), (reports, reports_in)) = (mpsc::channel(), mpsc::sync_channel(REPORTS_IN_FLIGHT));
         let ((stopped, stop), backlog) = (io::pipe()?, Arc::new(Backlog::default()));
-        let collector = Collector { sampler, listener, begin_at, stop: stopped, backlog: backlog.clone(), parcels };
+        let (watch, breakpoints) = mpsc::channel();
+        let collector =
+            Collector { sampler, listener, begin_at, stop: stopped, backlog: backlog.clone(), breakpoints, parcels };
         let (options, shared) = (options.clone(), shared.clone());
         Ok(Self {
             stop,
             collector: spawn("capture", || collector.run())?,
             decoder: spawn("decode", move || {
-                Decoder::new(options, setting, shared).run(parcels_in, &backlog, reports)
+                Decoder::new(options, setting, shared, watch).run(parcels_in, &backlog, reports)
             })?,
             scribe: spawn("write", || Scribe::new(chunks).run(reports_in))?,
         })

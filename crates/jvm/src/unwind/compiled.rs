@@ -70,12 +70,15 @@ impl JavaUnwinder<'_> {
 
         let whole = Recipe::fixed(blob.frame_bytes);
         let mut recipes = vec![whole];
+        let mut is_between_methods = false;
         let mut described = Some(offset + u64::from(entered == Entered::Interrupted));
         if entered != Entered::FromManaged {
             let simulated = simulated(self, blob, nmethod, pc);
             // While the frame is missing, the next debug entry may belong to any inlined method.
             if simulated.is_some_and(|recipe| recipe.has_smaller_frame_than(&whole)) {
                 described = None;
+                // The stub of one of its calls, which its own frame has made.
+                is_between_methods = pc >= nmethod.stubs_start && nmethod.has_debug_info();
             }
             recipes = simulated.into_iter().chain([whole]).collect();
             recipes.extend((entered == Entered::Interrupted).then_some(Recipe::FRAMELESS));
@@ -83,7 +86,8 @@ impl JavaUnwinder<'_> {
             recipes.extend((!nmethod.has_debug_info()).then_some(Recipe::FRAME_POINTER));
             recipes.dedup();
         }
-        let frames = self.inlined_frames(blob, nmethod, described).ok_or(Failure::UnknownCode)?;
+        let frames = if is_between_methods { Some([].into()) } else { self.inlined_frames(blob, nmethod, described) };
+        let frames = frames.ok_or(Failure::UnknownCode)?;
         Ok(Shape::Fixed { frames, recipes: recipes.into(), caller: Entered::FromManaged, on_failure: None })
     }
 }

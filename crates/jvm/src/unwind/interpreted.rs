@@ -151,7 +151,8 @@ impl JavaUnwinder<'_> {
         if sender_sp <= bp {
             return Err(Failure::BadFrame);
         }
-        cursor.registers.reset(stack.slot(bp, 1)?, sender_sp, Some(stack.word(bp)?));
+        cursor.registers.forget();
+        cursor.registers.place(stack.slot(bp, 1)?, sender_sp, Some(stack.word(bp)?));
         cursor.entered = Entered::FromManaged;
         Ok(Step::Caller)
     }

@@ -142,7 +142,7 @@ impl Unwinder for JavaUnwinder<'_> {
                 if !site.blob.extent.contains(&original) {
                     return Err(Failure::Deoptimizing);
                 }
-                cursor.registers.reset(original, sp, bp);
+                cursor.registers.place(original, sp, bp);
                 Ok(Step::Caller)
             }
             Shape::Interpreted(phase) => self.step_interpreted(phase, cursor, stack, walk),

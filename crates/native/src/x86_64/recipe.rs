@@ -80,6 +80,12 @@ impl Recipe {
         if sp < registers.sp() {
             return Err(Failure::BadFrame);
         }
-        Ok(Cursor { registers: Registers::frame(pc, sp, self.bp.evaluate(registers, stack).ok()), entered })
+        let mut caller = *registers;
+        match entered {
+            Entered::FromNative => caller.keep_callee_saved(),
+            _ => caller.forget(),
+        }
+        caller.place(pc, sp, self.bp.evaluate(registers, stack).ok());
+        Ok(Cursor { registers: caller, entered })
     }
 }

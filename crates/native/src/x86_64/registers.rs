@@ -8,7 +8,6 @@ impl Register {
     pub const RAX: Self = Self(0);
     pub const RDX: Self = Self(1);
     pub const RBX: Self = Self(3);
-    pub const RSI: Self = Self(4);
     pub const RDI: Self = Self(5);
     pub const BP: Self = Self(6);
     pub const SP: Self = Self(7);
@@ -43,14 +42,17 @@ impl From<[u64; Register::COUNT]> for Registers {
 impl Registers {
     pub fn frame(pc: u64, sp: u64, bp: Option<u64>) -> Self {
         let mut registers = Self::default();
-        registers.reset(pc, sp, bp);
+        registers.place(pc, sp, bp);
         registers
     }
 
-    /// Forgets all else.
     #[inline]
-    pub fn reset(&mut self, pc: u64, sp: u64, bp: Option<u64>) {
+    pub fn forget(&mut self) {
         self.known = 0;
+    }
+
+    #[inline]
+    pub fn place(&mut self, pc: u64, sp: u64, bp: Option<u64>) {
         self.set(Register::PC, Some(pc));
         self.set(Register::SP, Some(sp));
         self.set(Register::BP, bp);

@@ -9,12 +9,12 @@ mod sampler;
 use std::io::PipeReader;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
 use ascribe_attach::{Channel, Listener};
 use ascribe_linux::perf::{Record, Sample};
-use ascribe_linux::{clock, signals};
+use ascribe_linux::{Pid, clock, signals};
 use ascribe_model::Diagnostic;
 
 pub(crate) use backlog::Backlog;
@@ -32,6 +32,14 @@ pub(crate) enum Measure {
     CpuTime,
     /// The source at this index of the options.
     Counter(usize),
+    /// A hit of one of the [`Breakpoints`].
+    Refill,
+}
+
+/// Asks for a sample whenever a thread of the process runs one of these instructions.
+pub(crate) struct Breakpoints {
+    pub pid: Pid,
+    pub addresses: Vec<u64>,
 }
 
 pub(crate) enum Input {
@@ -65,6 +73,7 @@ pub(crate) struct Collector {
     /// Written to, to stop the recording.
     pub stop: PipeReader,
     pub backlog: Arc<Backlog>,
+    pub breakpoints: Receiver<Breakpoints>,
     pub parcels: Sender<Parcel>,
 }
 
@@ -108,6 +117,9 @@ impl Collector {
             let now = clock::monotonic();
             if agent_called && let Some(listener) = &mut self.listener {
                 pending.extend(listener.accept().into_iter().map(|channel| (now, Input::Agent(channel))));
+            }
+            if let (Some(sampler), Ok(breakpoints)) = (&mut self.sampler, self.breakpoints.try_recv()) {
+                pending.push((now, Input::Note(sampler.watch(&breakpoints))));
             }
             let is_filling = self.sampler.as_mut().is_some_and(|sampler| sampler.drain(&mut pending));
             next_drain = if is_filling { now + MILLISECOND } else { u64::MAX };

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::events::{Group, Opened, Outputs, Plan, Request};
 use super::gears::Gears;
-use super::{Input, Measure, explain_bpf_denial, explain_perf_denial, may_sample_kernel};
+use super::{Breakpoints, Input, Measure, explain_bpf_denial, explain_perf_denial, may_sample_kernel};
 use crate::{Engine, Error, Options, SECOND, SourceKind, Target};
 
 const RINGS_BUDGET: usize = 32 << 20;
@@ -146,18 +146,47 @@ impl Sampler {
 
     /// Opens events on `tids`, which their future threads and children inherit.
     pub fn follow(&mut self, tids: &[Pid]) -> io::Result<()> {
+        if !self.groups.is_empty() {
+            self.late.extend(tids);
+        }
+        self.open(&self.plans.clone(), tids)
+    }
+
+    /// Returns what the user should know of the outcome.
+    pub fn watch(&mut self, Breakpoints { pid, addresses }: &Breakpoints) -> Diagnostic {
+        let plan = |&address: &u64| {
+            let (counter, rate) = (Counter::execution_of(address), Rate::Period(1));
+            let spec = EventSpec { counter, rate, start: Start::OnEnable, kernel: false, tracking: false };
+            Plan { spec, measure: Measure::Refill, is_fine_gear: false }
+        };
+        let earlier = self.groups.len();
+        let outcome = self.open(&addresses.iter().map(plan).collect::<Vec<_>>(), &proc::threads(*pid));
+        self.groups[earlier..]
+            .iter()
+            .for_each(|group| _ = group.ask(Request::Enable { fine_gear: false, enabled: true }));
+        let message = match outcome {
+            Ok(()) => {
+                "on JDK 8, allocation is sampled when a thread takes a new buffer, which can charge large objects to \
+                       small ones, and live objects are not known; use JDK 11 or later"
+                    .into()
+            }
+            Err(error) => {
+                format!("allocation is not recorded: JDK 8 needs hardware breakpoints ({error}); use JDK 11 or later")
+            }
+        };
+        Diagnostic::warning("alloc-jdk-8", message)
+    }
+
+    fn open(&mut self, plans: &[Plan], tids: &[Pid]) -> io::Result<()> {
         let outputs = Outputs {
             rings: self.rings.iter().map(|ring| (ring.cpu(), ring.as_fd().as_raw_fd())).collect(),
             program: self.copier.as_ref().map(|copier| copier.program().as_raw_fd()),
         };
-        let per_thread = self.rings.len() * self.plans.len();
+        let per_thread = self.rings.len() * plans.len();
         let room = (proc::raise_open_file_limit() as usize).saturating_sub(RESERVED_FILES + self.rings.len());
         let own_tables = self.opened.len() + tids.len() * per_thread > room / 2;
-        if !self.groups.is_empty() {
-            self.late.extend(tids);
-        }
         for tids in tids.chunks((room / 2 / per_thread).max(1)) {
-            let (group, opened) = Group::open(&self.plans, tids, &outputs, own_tables)?;
+            let (group, opened) = Group::open(plans, tids, &outputs, own_tables)?;
             self.groups.push(group);
             self.opened.extend(opened.into_iter().map(|opened| (opened.id, opened)));
         }
@@ -197,8 +226,9 @@ impl Sampler {
     /// None for the second sample of a thread that has both inherited events and its own.
     fn measure(&mut self, sample: &Sample) -> Option<Measure> {
         let Some(opened) = self.opened.get(&sample.event) else { return Some(Measure::CpuTime) };
-        let is_first_origin =
-            self.late.is_empty() || *self.chosen_origin.entry(sample.tid).or_insert(opened.tid) == opened.tid;
+        let is_first_origin = self.late.is_empty()
+            || opened.measure == Measure::Refill
+            || *self.chosen_origin.entry(sample.tid).or_insert(opened.tid) == opened.tid;
         is_first_origin.then_some(opened.measure)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use ascribe_attach::{Capture, Channel, Record};
+use ascribe_attach::{Capture, Channel, NoteCode, Record};
 use ascribe_jvm::{Chunk, class_name};
 use ascribe_linux::{Pid, clock};
 use ascribe_model::Diagnostic;
@@ -116,6 +116,7 @@ impl Decoder {
             Record::Live { object, bytes } => {
                 self.offer(clock::monotonic(), pid, pid, Observed::Live { object, bytes })
             }
+            Record::Note { code: NoteCode::AllocUnsupported, .. } if self.watch_refills(pid).is_some() => {}
             Record::Note { code, message } => self.world.out.note(Diagnostic::warning(code.name(), message)),
             Record::Finished => {
                 let agent = self.world.processes.get_mut(&pid).and_then(|process| process.agent.as_mut());

@@ -6,6 +6,7 @@ mod live_read;
 mod modules;
 mod outbox;
 mod process;
+mod refills;
 mod runtime;
 mod thread;
 mod trace;
@@ -13,7 +14,7 @@ mod world;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{Receiver, SyncSender};
+use std::sync::mpsc::{Receiver, Sender, SyncSender};
 use std::time::Duration;
 
 use ascribe_linux::perf::Sample;
@@ -27,7 +28,7 @@ pub(crate) use runtime::switch_on_exact_inlining;
 pub(crate) use trace::{Copy, Trace};
 pub(crate) use world::World;
 
-use crate::capture::{Backlog, Input, Measure, Parcel};
+use crate::capture::{Backlog, Breakpoints, Input, Measure, Parcel};
 use crate::session::Shared;
 use crate::sources::{self, Observation, Observed, Source};
 use crate::start::Setting;
@@ -47,17 +48,19 @@ pub(crate) struct Decoder {
     sources: Vec<Box<dyn Source>>,
     exact: ExactCopies,
     shared: Arc<Shared>,
+    breakpoints: Option<Sender<Breakpoints>>,
     needs_agents_last_words: bool,
 }
 
 impl Decoder {
-    pub fn new(options: Options, mut setting: Setting, shared: Arc<Shared>) -> Self {
+    pub fn new(options: Options, mut setting: Setting, shared: Arc<Shared>, breakpoints: Sender<Breakpoints>) -> Self {
+        let breakpoints = setting.is_tracked.then_some(breakpoints);
         let exact = ExactCopies::new(&options, &mut setting);
         let sources = sources::for_options(&options, &setting, &shared);
         let needs_agents_last_words = options.has(&crate::SourceKind::Alloc) || options.has(&crate::SourceKind::Lock);
         let mut world = World::new(options, setting);
         world.out.batch.metrics.extend(sources.iter().flat_map(|source| source.metrics()));
-        Self { world, sources, exact, shared, needs_agents_last_words }
+        Self { world, sources, exact, shared, breakpoints, needs_agents_last_words }
     }
 
     fn offer(&mut self, time: u64, pid: Pid, tid: Pid, what: Observed) {
@@ -72,7 +75,8 @@ impl Decoder {
             return;
         }
         let is_exact = sample.event == 0;
-        let copy = Copy { time, registers: registers.map(Into::into), stack, is_exact, ..Copy::default() };
+        let registers = registers.map(Into::into);
+        let copy = Copy { time, registers, stack, is_exact, ..Copy::default() };
         let (trace, extent) = self.world.trace(pid, tid, copy, kernel);
         let what = match measure {
             Measure::CpuTime => {
@@ -80,6 +84,10 @@ impl Decoder {
                 Observed::Cpu { trace, weight: period }
             }
             Measure::Counter(source) => Observed::Counter { trace, source, count: period },
+            Measure::Refill => match self.world.began.and_then(|_| self.refill(pid, registers, trace)) {
+                Some(allocation) => allocation,
+                None => return,
+            },
         };
         self.shared.samples.fetch_add(1, Ordering::Relaxed);
         self.offer(time, pid, tid, what);

@@ -55,6 +55,8 @@ pub(crate) struct Process {
     pub memory: LiveMemory,
     pub(super) space: AddressSpace,
     pub(super) runtime: Runtime,
+    /// An address in `libjvm.so`.
+    pub(super) jvm_library: Option<u64>,
     pub(super) agent: Option<Agent>,
     pub(super) live_reads: LiveReads,
     /// It compiled code before we could ask for exact inlining data.
@@ -78,6 +80,7 @@ impl Process {
             memory: LiveMemory(ProcessMemory::new(pid)),
             space: AddressSpace::default(),
             runtime: Runtime::Native,
+            jvm_library: None,
             agent: None,
             live_reads: LiveReads::default(),
             has_older_code: false,
@@ -103,7 +106,7 @@ impl Process {
     pub(super) fn map(&mut self, mapping: Mapping) {
         let Mapping { start, end, file_offset, inode, path, .. } = mapping;
         if path.ends_with("/libjvm.so") && !self.has_jvm() {
-            self.runtime = Runtime::found_at(start);
+            (self.runtime, self.jvm_library) = (Runtime::unread(), Some(start));
         }
         self.space.map(Region { start, end, file_offset, inode, path });
     }

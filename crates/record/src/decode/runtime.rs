@@ -17,9 +17,8 @@ const FIRST_RETRY: u64 = 5 * MILLISECOND;
 pub(crate) enum Runtime {
     #[default]
     Native,
-    /// `libjvm.so` is mapped at `library`. Once it is reported as unreadable, no more tries follow.
+    /// `libjvm.so` is mapped. Once it is reported as unreadable, no more tries follow.
     Unread {
-        library: u64,
         retry_at: u64,
         retry_after: u64,
         is_reported: bool,
@@ -28,8 +27,8 @@ pub(crate) enum Runtime {
 }
 
 impl Runtime {
-    pub fn found_at(library: u64) -> Self {
-        Self::Unread { library, retry_at: 0, retry_after: FIRST_RETRY, is_reported: false }
+    pub fn unread() -> Self {
+        Self::Unread { retry_at: 0, retry_after: FIRST_RETRY, is_reported: false }
     }
 }
 
@@ -73,14 +72,14 @@ impl Process {
     /// Returns whether the JVM has just become readable. With `runs_java`, a sample has been seen in generated code, so
     /// the JVM is up and a failure is final.
     pub(super) fn open_jvm(&mut self, modules: &mut Modules, notes: &mut Vec<Diagnostic>, runs_java: bool) -> bool {
-        let Runtime::Unread { library, retry_at, retry_after, is_reported } = &mut self.runtime else { return false };
-        let now = clock::monotonic();
+        let Runtime::Unread { retry_at, retry_after, is_reported } = &mut self.runtime else { return false };
+        let (now, library) = (clock::monotonic(), self.jvm_library.unwrap_or(0));
         if *is_reported || now < *retry_at && !(runs_java && *retry_after < SECOND) {
             return false;
         }
         *retry_after = retry_after.saturating_mul(2);
         *retry_at = now.saturating_add(*retry_after);
-        let Some((library, bias)) = self.space.module_at(*library, &mut modules.of(self.pid)) else { return false };
+        let Some((library, bias)) = self.space.module_at(library, &mut modules.of(self.pid)) else { return false };
         let jvm = match open(library, *bias, &self.memory) {
             Ok(jvm) => jvm,
             Err(why) => {

@@ -64,6 +64,11 @@ pub(crate) struct Thread {
     pub is_announced: bool,
     pub has_changed: bool,
     pub kernel_name: String,
+    /// The kernel's name that the track's stands for, and by how many samples it leads the thread's other names. Pools
+    /// rename threads between tasks, and the last name, such as "idle", would say the least.
+    shown_name: String,
+    lead: u64,
+    was_renamed: bool,
     pub java: Option<JavaThread>,
     /// When its Java name was last looked for.
     pub named_at: u64,
@@ -78,6 +83,9 @@ impl Thread {
     pub fn new(track: Track, started_at: u64) -> Self {
         Self {
             kernel_name: track.name.clone(),
+            shown_name: track.name.clone(),
+            lead: 0,
+            was_renamed: false,
             track,
             is_announced: false,
             has_changed: false,
@@ -101,10 +109,27 @@ impl Thread {
         }
     }
 
+    fn show_kernel_name(&mut self, is_in_jvm: bool) {
+        (self.shown_name, self.lead, self.named_at) = (self.kernel_name.clone(), 0, 0);
+        self.rename(&self.kernel_name.clone(), is_in_jvm);
+    }
+
     pub fn set_kernel_name(&mut self, name: &str, is_in_jvm: bool) {
         if name != self.kernel_name {
-            (self.kernel_name, self.named_at) = (name.into(), 0);
-            self.rename(name, is_in_jvm);
+            self.kernel_name = name.into();
+            // Its first name is only its parent's.
+            if !std::mem::replace(&mut self.was_renamed, true) || self.lead == 0 {
+                self.show_kernel_name(is_in_jvm);
+            }
+        }
+    }
+
+    pub fn count_sample(&mut self, now: u64, is_in_jvm: bool) {
+        self.sampled_at = now;
+        match self.lead {
+            _ if self.kernel_name == self.shown_name => self.lead += 1,
+            0 => self.show_kernel_name(is_in_jvm),
+            _ => self.lead -= 1,
         }
     }
 
@@ -113,7 +138,7 @@ impl Thread {
     }
 
     pub fn may_have_longer_name(&self) -> bool {
-        self.kernel_name.len() >= LONGEST_KERNEL_NAME || self.was_never_named()
+        self.kernel_name == self.shown_name && (self.kernel_name.len() >= LONGEST_KERNEL_NAME || self.was_never_named())
     }
 
     /// A name that does not continue the kernel's was read from an object that had moved.

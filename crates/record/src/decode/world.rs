@@ -299,8 +299,10 @@ impl World {
         self.thread(pid, tid, time);
         let process = self.processes.get_mut(&pid).expect("its thread was just found");
         let (trace, extent) = self.tracer.trace(process, copy, kernel, &mut self.out);
+        let is_in_jvm = process.has_jvm();
         let (trace, thread) = (Arc::new(trace), self.thread(pid, tid, time));
-        (thread.last_trace, thread.sampled_at) = (Some(trace.clone()), clock::monotonic());
+        thread.last_trace = Some(trace.clone());
+        thread.count_sample(clock::monotonic(), is_in_jvm);
         (trace, extent)
     }
 

@@ -89,7 +89,7 @@ pub(crate) fn for_options(options: &Options, setting: &Setting, shared: &Arc<Sha
     });
     let always: [Box<dyn Source>; 4] = [
         Box::new(pauses::Pauses::new(setting)),
-        Box::new(throttling::Throttling::new(setting)),
+        Box::new(throttling::Throttling::new()),
         Box::new(scheduler::Scheduler::new(options, setting, shared)),
         Box::new(ledger::Ledger::new(setting, shared)),
     ];

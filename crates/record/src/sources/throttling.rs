@@ -6,32 +6,26 @@ use ascribe_model::{Metric, Unit, marker, metric};
 use super::{Source, Timer};
 use crate::MILLISECOND;
 use crate::decode::{Code, Entry, World};
-use crate::start::Setting;
 
 pub(super) struct Throttling {
     metric: Metric,
-    cgroup: Option<cgroup::Throttling>,
+    cgroup: cgroup::Throttling,
     timer: Timer,
-    /// The time of the last reading, and its total.
-    last: Option<(u64, u64)>,
+    read_at: u64,
 }
 
 impl Throttling {
-    pub fn new(setting: &Setting) -> Self {
-        let (metric, cgroup) =
-            (Metric::new(metric::THROTTLED, Unit::Nanoseconds), cgroup::Throttling::of(setting.root));
-        Self { metric, cgroup, timer: Timer::new(200 * MILLISECOND), last: None }
+    pub fn new() -> Self {
+        let (metric, cgroup) = (Metric::new(metric::THROTTLED, Unit::Nanoseconds), cgroup::Throttling::default());
+        Self { metric, cgroup, timer: Timer::new(200 * MILLISECOND), read_at: 0 }
     }
 
     fn read(&mut self, world: &mut World) {
-        let Some(total) = self.cgroup.as_ref().map(cgroup::Throttling::total) else { return };
-        let now = clock::monotonic();
-        if let Some((then, earlier)) = self.last.replace((now, total)).filter(|&(_, earlier)| total > earlier) {
-            world.emit(
-                world.root,
-                world.root,
-                Entry::counted(then, now, self.metric.id, total - earlier, Code::Marker(marker::THROTTLED)),
-            );
+        let (gained, now) = (self.cgroup.gained(world.root), clock::monotonic());
+        let then = std::mem::replace(&mut self.read_at, now);
+        if gained > 0 {
+            let entry = Entry::counted(then, now, self.metric.id, gained, Code::Marker(marker::THROTTLED));
+            world.emit(world.root, world.root, entry);
         }
     }
 }

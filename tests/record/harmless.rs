@@ -1,0 +1,103 @@
+//! The target behaves as it does alone.
+
+use crate::profile::assert_near;
+use crate::programs::{JDKS, build, java, trap, words};
+use crate::run::{Recorder, Running, command, eventually, record, signal, turn};
+
+const ENGINES: [&str; 3] = ["", "--engine perf", "--engine signal"];
+
+#[test]
+fn an_address_sanitizer_build() {
+    let program = build("sanitized", "cc -O1 -g -fsanitize=address programs/traps.c -pthread");
+    let _turn = turn();
+    for engine in ENGINES {
+        record(engine, &words(&[&program, "handler"])).profile.stacks("").assert_share(&["main", "burn"], 0.7);
+    }
+}
+
+#[test]
+fn epoll_wait_under_ignored_signals() {
+    for engine in ENGINES {
+        assert_eq!(record(&format!("-e cpu,wall {engine}"), &trap("ignored_signals")).stdout, "timed out\n");
+    }
+}
+
+#[test]
+fn timed_socket_calls_time_out_in_wall_mode() {
+    for version in JDKS {
+        let recorded = record("-e wall", &java(version, "Timeouts"));
+        assert_eq!(recorded.stdout, "accept timed out\nconnect timed out\n");
+        assert!(recorded.profile.stacks("--by state,code").with(&["io", "Timeouts.accept"]).total() > 2e8);
+    }
+}
+
+#[test]
+fn a_large_process_forks_at_the_highest_rate() {
+    let _turn = turn();
+    for engine in ["", "--engine signal"] {
+        assert_eq!(record(&format!("-i 50us {engine}"), &trap("forks")).stdout, "forked\n");
+    }
+}
+
+#[test]
+fn the_programs_own_profiling_signals_stay_its_own() {
+    let _turn = turn();
+    for engine in ENGINES {
+        let recorded = record(engine, &trap("own_handlers"));
+        assert_eq!(recorded.stdout, "1 signals\n");
+        assert_near(recorded.profile.stacks("").with(&["burn"]).total(), 4e8, 0.15);
+    }
+}
+
+#[test]
+fn a_jvm_that_deoptimises_and_unloads_gives_the_same_result_at_10_khz() {
+    let _turn = turn();
+    for version in JDKS {
+        let alone = command(&java(version, "-Dseconds=0 Stress")).output().unwrap();
+        let recorded = Recorder::new("-i 100us -e cpu,wall,alloc,lock").try_run(&java(version, "-Dseconds=1 Stress"));
+        assert_eq!((recorded.code, recorded.stdout.as_bytes()), (alone.status.code(), &alone.stdout[..]));
+        assert!(recorded.profile.quality("complete") > 0.98, "{}", recorded.stderr);
+    }
+}
+
+#[test]
+fn a_stopped_recorder_stops_nothing_and_counts_what_it_missed() {
+    let (_turn, recorder) = (turn(), Recorder::new("-q --engine perf"));
+    let mut running = Running::ready(&mut recorder.command(&trap("on_request 1500")));
+    signal(running.pid(), libc::SIGSTOP);
+    running.tell();
+    assert_eq!(running.line(), "done");
+    signal(running.pid(), libc::SIGCONT);
+    assert!(running.finish().1.success());
+    let stacks = recorder.profile().stacks("");
+    stacks.assert_share(&["[lost]"], 0.5);
+    assert_near(stacks.total(), 1.5e9, 0.1);
+    assert!(recorder.profile().quality("lost") > 700.0);
+}
+
+#[test]
+fn a_jvm_exits_though_its_recorder_is_stopped() {
+    let (_turn, recorder) = (turn(), Recorder::new("-q"));
+    let mut running = Running::ready(&mut recorder.command(&java(21, "Stress until-told")));
+    let jvm = crate::run::only_child(running.pid());
+    signal(running.pid(), libc::SIGSTOP);
+    running.tell();
+    eventually("the JVM has exited", || !ascribe_linux::proc::is_running(jvm));
+    signal(running.pid(), libc::SIGCONT);
+    assert_eq!(running.finish().1.code(), Some(7));
+}
+
+#[test]
+fn a_jvm_starts_after_its_recorder_was_killed() {
+    let _turn = turn();
+    for flags in ["-q", "-q --engine signal -e cpu,alloc,lock"] {
+        let (recorder, script) =
+            (Recorder::new(flags), words(&["sh", "-c", "echo ready; read go; \"$@\"; echo status $?", "sh"]));
+        let mut running = Running::ready(&mut recorder.command(&[script, java(17, "-Dseconds=1 Stress")].concat()));
+        signal(running.pid(), libc::SIGKILL);
+        eventually("the recorder is dead", || !ascribe_linux::proc::is_running(running.pid()));
+        running.tell();
+        assert!(running.finish().0.ends_with("status 7\n"));
+        assert_eq!(recorder.profile().status(), "incomplete");
+    }
+}

@@ -1,0 +1,16 @@
+//! `ascribe record` on real programs. `scripts/setup` installs what they need.
+
+mod attach;
+mod faults;
+mod harmless;
+mod java;
+mod lifecycle;
+mod native;
+mod profile;
+mod programs;
+mod real;
+mod replay;
+mod run;
+mod sources;
+mod truth;
+mod unprivileged;

@@ -1,0 +1,114 @@
+//! Reads a recorded profile as a user would: through `export` and `report --json`.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::programs::succeed;
+use crate::run::ASCRIBE;
+
+pub struct Profile {
+    pub path: PathBuf,
+    _directory: Arc<TempDir>,
+}
+
+/// Paths, root first, with their values.
+#[derive(Debug)]
+pub struct Stacks(pub Vec<(Vec<String>, f64)>);
+
+impl Profile {
+    pub fn inside(directory: Arc<TempDir>) -> Self {
+        Self { path: directory.path().join("profile"), _directory: directory }
+    }
+
+    pub fn chunk(&self, path: PathBuf) -> Self {
+        Self { path, _directory: self._directory.clone() }
+    }
+
+    fn ask(&self, words: &str) -> String {
+        succeed(Command::new(ASCRIBE).args(words.split_whitespace()).arg(&self.path))
+    }
+
+    pub fn collapsed(&self, query: &str) -> String {
+        self.ask(&format!("export --format collapsed {query}"))
+    }
+
+    pub fn stacks(&self, query: &str) -> Stacks {
+        let row = |line: &str| {
+            let (path, value) = line.rsplit_once(' ').unwrap();
+            (path.split(';').map(String::from).collect(), value.parse().unwrap())
+        };
+        Stacks(self.collapsed(query).lines().map(row).collect())
+    }
+
+    pub fn json(&self, query: &str) -> Value {
+        serde_json::from_str(&self.ask(&format!("report --json {query}"))).unwrap()
+    }
+
+    pub fn text(&self) -> String {
+        self.ask("report")
+    }
+
+    pub fn quality(&self, field: &str) -> f64 {
+        self.json("--top 1")["quality"][field].as_f64().unwrap()
+    }
+
+    /// Zero while there is no profile yet.
+    pub fn samples_so_far(&self) -> u64 {
+        let output = Command::new(ASCRIBE).args(["report", "--json", "--top", "1"]).arg(&self.path).output().unwrap();
+        serde_json::from_slice::<Value>(&output.stdout)
+            .map_or(0, |report| report["quality"]["samples"].as_u64().unwrap())
+    }
+
+    pub fn status(&self) -> String {
+        self.json("--top 1")["quality"]["status"].as_str().unwrap().into()
+    }
+
+    pub fn engine(&self) -> String {
+        self.json("--top 1")["quality"]["engine"].as_str().unwrap().into()
+    }
+
+    pub fn diagnostic(&self, code: &str) -> Option<String> {
+        let report = self.json("--top 1");
+        let found = report["diagnostics"].as_array().unwrap().iter().find(|diagnostic| diagnostic["code"] == code)?;
+        Some(found["message"].as_str().unwrap().into())
+    }
+}
+
+impl Stacks {
+    pub fn total(&self) -> f64 {
+        self.0.iter().map(|(_, value)| value).sum()
+    }
+
+    /// The paths that hold `frames` in this order. A frame that ends in `*` is a prefix.
+    pub fn with(&self, frames: &[&str]) -> Self {
+        let matches =
+            |wanted: &str, name: &str| wanted.strip_suffix('*').map_or(name == wanted, |start| name.starts_with(start));
+        let holds = |path: &[String]| {
+            let mut names = path.iter();
+            frames.iter().all(|wanted| names.any(|name| matches(wanted, name)))
+        };
+        Self(self.0.iter().filter(|(path, _)| holds(path)).cloned().collect())
+    }
+
+    pub fn share(&self, frames: &[&str]) -> f64 {
+        self.with(frames).total() / self.total()
+    }
+
+    #[track_caller]
+    pub fn assert_share(&self, frames: &[&str], least: f64) {
+        let mut largest: Vec<_> = self.0.iter().collect();
+        largest.sort_by(|one, other| other.1.total_cmp(&one.1));
+        let shown: Vec<_> =
+            largest.iter().take(8).map(|(path, value)| format!("{value} {:.600}", path.join(";"))).collect();
+        assert!(self.share(frames) >= least, "{frames:?} has {} of\n{}", self.share(frames), shown.join("\n"));
+    }
+}
+
+#[track_caller]
+pub fn assert_near(actual: f64, expected: f64, tolerance: f64) {
+    assert!((actual / expected - 1.0).abs() <= tolerance, "{actual} is not within {tolerance} of {expected}");
+}

@@ -1,0 +1,58 @@
+//! Large programs that were not written for a profiler.
+
+use std::fs;
+use std::process::Command;
+
+use crate::programs::{files_ending, in_repository, succeed, text, tool, words};
+use crate::run::{Recorded, record, turn};
+
+/// Whole stacks need no stack scanning, since there is none.
+fn assert_whole(recorded: &Recorded, least: f64, least_samples: f64) {
+    let profile = &recorded.profile;
+    assert!(profile.quality("complete") >= least, "{}", profile.collapsed("--focus truncated"));
+    assert!(profile.quality("samples") >= least_samples && profile.quality("covered") > 0.9, "{}", recorded.stderr);
+}
+
+#[test]
+fn javac_on_a_thousand_files() {
+    let (_turn, directory) = (turn(), tempfile::tempdir().unwrap());
+    succeed(
+        Command::new(tool("jdk17/bin/jar")).args(["xf", &tool("commons-math3-sources.jar")]).current_dir(&directory),
+    );
+    let sources: Vec<String> = files_ending(&directory, ".java").iter().map(text).collect();
+    for version in [17, 25] {
+        let javac = words(&[
+            &tool(&format!("jdk{version}/bin/javac")),
+            "-nowarn",
+            "-encoding",
+            "UTF-8",
+            "-d",
+            &text(&directory),
+        ]);
+        let recorded = record("", &[javac, sources.clone()].concat());
+        assert_whole(&recorded, 0.995, 2000.0);
+        recorded.profile.stacks("--thread ^main$").assert_share(&["com.sun.tools.javac.Main.main"], 0.95);
+    }
+}
+
+#[test]
+fn a_pyspark_query() {
+    let _turn = turn();
+    let java_home = format!("JAVA_HOME={}", tool("jdk17"));
+    let recorded = record("", &words(&["env", &java_home, &tool("venv/bin/python"), &in_repository("bench/query.py")]));
+    assert_whole(&recorded, 0.995, 5000.0);
+    let generated = "org.apache.spark.sql.catalyst.expressions.GeneratedClass*";
+    recorded
+        .profile
+        .stacks("--by thread,code")
+        .assert_share(&["Executor task launch worker*", "java.lang.Thread.run", generated], 0.03);
+}
+
+#[test]
+fn stripped_xz() {
+    let (_turn, input) = (turn(), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&input, &fs::read(tool("jdk17/lib/server/libjvm.so")).unwrap()[..5 << 20]).unwrap();
+    let recorded = record("", &words(&["sh", "-c", "xz -c \"$0\" >/dev/null", &text(&input)]));
+    assert_whole(&recorded, 0.99, 300.0);
+    recorded.profile.stacks("").assert_share(&["lzma_code", "liblzma.so*"], 0.9);
+}

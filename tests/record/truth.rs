@@ -1,0 +1,149 @@
+//! Programs that know their own profile, on every JDK, scored by tests/truth/score.py.
+
+use std::fs;
+use std::process::Command;
+
+use crate::programs::{JDKS, in_repository, java, split, succeed};
+use crate::run::{Recorded, record, turn};
+
+#[derive(Debug)]
+pub struct Score {
+    pub complete: f64,
+    pub error: f64,
+    pub coverage: Option<f64>,
+    pub impossible: f64,
+}
+
+impl Score {
+    pub fn of(recorded: &Recorded, query: &str) -> Self {
+        let (said, stacks) =
+            (recorded.profile.path.with_file_name("said"), recorded.profile.path.with_file_name("stacks"));
+        fs::write(&said, &recorded.stdout).unwrap();
+        fs::write(&stacks, recorded.profile.collapsed(&format!("--by thread,code {query}"))).unwrap();
+        let line = succeed(Command::new("python3").arg(in_repository("tests/truth/score.py")).args([said, stacks]));
+        let figures: Vec<Option<f64>> =
+            line.split(", ").map(|part| part.split([' ', '%']).nth(1).and_then(|figure| figure.parse().ok())).collect();
+        Self {
+            complete: figures[0].unwrap(),
+            error: figures[1].unwrap(),
+            coverage: figures[2],
+            impossible: figures[3].unwrap(),
+        }
+    }
+
+    pub fn is_true(&self, least_complete: f64) -> bool {
+        let is_covered = self.coverage.is_none_or(|coverage| (90.0..=110.0).contains(&coverage));
+        self.complete >= least_complete && self.error <= 3.0 && is_covered && self.impossible <= 0.1
+    }
+}
+
+/// Records each of `targets`, and fails with all that are not true.
+pub fn assert_true(
+    targets: impl IntoIterator<Item = Vec<String>>,
+    least_complete: f64,
+    run: impl Fn(&[String]) -> Recorded,
+) {
+    let _turn = turn();
+    let untrue = |target: Vec<String>| {
+        let score = Score::of(&run(&target), "");
+        (!score.is_true(least_complete))
+            .then(|| format!("{} {}: {score:?}\n", target[0], target.get(3..).unwrap_or_default().join(" ")))
+    };
+    let failures: String = targets.into_iter().filter_map(untrue).collect();
+    assert!(failures.is_empty(), "{failures}");
+}
+
+fn on(versions: &[u32], program: &str) -> Vec<Vec<String>> {
+    versions.iter().map(|&version| java(version, &format!("-Dseconds=2 {program}"))).collect()
+}
+
+fn on_every_jdk(program: &str, least_complete: f64) {
+    assert_true(on(&JDKS, program), least_complete, |target| record("", target));
+}
+
+#[test]
+fn split_in_java() {
+    on_every_jdk("Split", 99.0);
+}
+
+#[test]
+fn split_in_c() {
+    assert_true([split()], 99.0, |target| record("", target));
+}
+
+#[test]
+fn safepoint_bias() {
+    on_every_jdk("Bias", 99.0);
+}
+
+#[test]
+fn stubs_and_intrinsics() {
+    on_every_jdk("Stubs", 99.0);
+}
+
+#[test]
+fn a_hundred_frames() {
+    on_every_jdk("Deep 100", 99.0);
+}
+
+#[test]
+fn five_thousand_frames() {
+    on_every_jdk("Deep 5000", 98.0);
+}
+
+#[test]
+fn five_thousand_frames_without_bpf() {
+    assert_true(on(&JDKS, "-Dseconds=3 Deep 5000"), 98.0, |target| record("--engine perf", target));
+}
+
+#[test]
+fn classes_that_unload() {
+    on_every_jdk("Churn", 98.0);
+}
+
+#[test]
+fn threads_that_live_a_millisecond() {
+    on_every_jdk("-Dseconds=3 ShortThreads", 98.0);
+}
+
+#[test]
+fn two_thousand_idle_threads_under_a_file_limit() {
+    let limited = crate::run::after("ulimit -n 1024");
+    assert_true(on(&JDKS, "Idle"), 98.0, |target| crate::run::Recorder::new("").under(&limited).run(target));
+}
+
+#[test]
+fn virtual_threads() {
+    let variants = ["", "-Xint", "-XX:TieredStopAtLevel=1", "-XX:+UseZGC"];
+    let targets = variants.iter().flat_map(|flags| on(&[21, 25], &format!("-Dseconds=3 {flags} Virtual")));
+    assert_true(targets, 98.0, |target| record("", target));
+}
+
+#[test]
+fn sleeping_and_blocking() {
+    assert_true(on(&JDKS, "-Dseconds=3 Waits"), 98.0, |target| record("-e wall", target));
+}
+
+#[test]
+fn every_collector_that_a_jdk_has() {
+    let collectors = ["Serial", "Parallel", "G1", "Z", "Shenandoah"]
+        .map(|name| format!("-XX:+UnlockExperimentalVMOptions -XX:+Use{name}GC"));
+    let has = |version, flags: &str| {
+        crate::run::command(&java(version, &format!("{flags} -version"))).output().unwrap().status.success()
+    };
+    let available = JDKS.iter().flat_map(|&version| {
+        collectors.iter().filter(move |flags| has(version, flags)).map(move |flags| (version, flags))
+    });
+    let targets: Vec<_> =
+        available.flat_map(|(version, flags)| on(&[version], &format!("-Xmx256m {flags} Churn"))).collect();
+    assert!(targets.len() >= 20);
+    assert_true(targets, 98.0, |target| record("", target));
+}
+
+#[test]
+fn tiny_methods_in_every_tier() {
+    let tiers = ["-Xint", "-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation -XX:-Inline"];
+    assert_true(tiers.iter().flat_map(|tier| on(&JDKS, &format!("-Dseconds=1 {tier} Tiny"))), 99.0, |target| {
+        record("", target)
+    });
+}

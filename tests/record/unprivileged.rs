@@ -1,0 +1,44 @@
+//! An ordinary user, and a container that refuses perf events.
+
+use crate::profile::assert_near;
+use crate::programs::{java, split, trap};
+use crate::run::{Recorder, after, as_nobody, turn, without_perf};
+use crate::truth::assert_true;
+
+fn first_five(seconds: u32) -> Vec<Vec<String>> {
+    let programs = [(17, "Split"), (25, "Bias"), (21, "Stubs"), (11, "Deep 100")];
+    programs
+        .iter()
+        .map(|(version, program)| java(*version, &format!("-Dseconds={seconds} {program}")))
+        .chain([split()])
+        .collect()
+}
+
+#[test]
+fn an_ordinary_user_with_little_locked_memory() {
+    let prefix = [after("ulimit -l 64"), as_nobody()].concat();
+    assert_true(first_five(3), 98.0, |target| {
+        let recorded = Recorder::new("").under(&prefix).run(target);
+        assert!(recorded.stderr.contains("ulimit -l"), "{}", recorded.stderr);
+        recorded
+    });
+}
+
+#[test]
+fn perf_events_refused() {
+    let prefix = [without_perf(), as_nobody()].concat();
+    assert_true(first_five(12), 98.0, |target| {
+        let recorded = Recorder::new("").under(&prefix).run(target);
+        assert!(recorded.profile.text().lines().next().unwrap().contains("signal handler"));
+        recorded
+    });
+}
+
+#[test]
+fn kernel_time_stays_in_the_totals_with_or_without_stacks() {
+    let _turn = turn();
+    let profile = Recorder::new("").under(&as_nobody()).run(&trap("in_kernel")).profile;
+    let stacks = profile.stacks("");
+    assert_near(stacks.total(), 8e8, 0.1);
+    stacks.assert_share(&[if profile.engine().contains("user mode") { "[kernel]" } else { "in_kernel" }], 0.9);
+}
