@@ -56,7 +56,11 @@ fn the_jvms_own_threads_and_pauses_are_there() {
         let profile =
             record("", &java(version, "-Dseconds=1 -XX:+UseParallelGC -XX:ParallelGCThreads=2 Churn")).profile;
         let stacks = profile.stacks("--by thread,code");
-        for thread in [&["GC Thread*"][..], &["C2 CompilerThread*", "Compile::Compile"], &["main", "Churn.main"]] {
+        for thread in [
+            &[if version == 8 { "ParGC Thread*" } else { "GC Thread*" }][..],
+            &["C2 CompilerThread*", "Compile::Compile"],
+            &["main", "Churn.main"],
+        ] {
             assert!(stacks.share(thread) > 0.0, "JDK {version} has no {thread:?}");
         }
         assert!(profile.stacks("--metric pause").with(&["[gc pause]"]).total() > 1e6, "JDK {version}");
@@ -85,7 +89,9 @@ fn the_last_samples_are_decoded_before_the_jvm_is_gone() {
     let _turn = turn();
     for version in JDKS {
         let profile = record("-i 100us", &java(version, "-Xshare:off -version")).profile;
-        assert!(profile.quality("complete") > 0.97, "{}", profile.text());
+        let stacks = profile.stacks("");
+        let failed = stacks.share(&["[truncated]"]) - stacks.share(&["[stack deeper than its copy]"]);
+        assert!(failed < 0.01 && stacks.share(&["java.*"]) > 0.1, "{}", profile.collapsed("--focus truncated"));
     }
 }
 

@@ -19,6 +19,7 @@ fn an_ordinary_user_with_little_locked_memory() {
     let prefix = [after("ulimit -l 64"), as_nobody()].concat();
     assert_true(first_five(3), 98.0, |target| {
         let recorded = Recorder::new("").under(&prefix).run(target);
+        assert!(recorded.profile.engine().starts_with("perf events"), "{}", recorded.stderr);
         assert!(recorded.stderr.contains("ulimit -l"), "{}", recorded.stderr);
         recorded
     });

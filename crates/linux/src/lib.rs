@@ -43,3 +43,10 @@ pub fn retain_freed_memory() {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
     }
 }
+
+/// Lets the calling thread run ahead of the program's, where that is permitted. A program with hundreds of busy threads
+/// would otherwise leave it too little time to keep up. It does no more work for it.
+pub fn hurry_this_thread() {
+    const NICENESS: i32 = -15;
+    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
+}

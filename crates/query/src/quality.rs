@@ -51,11 +51,13 @@ impl Quality {
         let (cpu, kernel): (i64, i64) = (values.iter().sum(), values[Root::UnsampledKernel as usize]);
         let is_cpu = series.is_some_and(|series| series.name == metric::CPU);
         let process_cpu = profile.totals.get(Total::PROCESS_CPU).copied().filter(|&total| is_cpu && total > 0);
+        // Records whose weight is not known have no event.
+        let noted_as_lost = profile.diagnostics.iter().filter(|diagnostic| diagnostic.code == "lost");
         let engines: BTreeSet<_> = profile.runs.iter().map(|run| run.engine.as_str()).collect();
         Self {
             status: self.status,
             samples: all,
-            lost,
+            lost: lost.max(noted_as_lost.map(|diagnostic| diagnostic.count).sum()),
             complete: (all > 0).then(|| share(all - lost - samples[Root::Truncated as usize], all)),
             covered: process_cpu.map(|total| share(cpu - kernel, total)),
             unsampled_kernel: (is_cpu && kernel > 0).then(|| share(kernel, process_cpu.unwrap_or(cpu))),

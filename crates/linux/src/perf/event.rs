@@ -45,6 +45,16 @@ pub struct EventSpec {
     pub tracking: bool,
 }
 
+impl EventSpec {
+    /// Set for an event whose samples do not say what they stand for.
+    pub fn fixed_period(&self) -> Option<u64> {
+        match self.rate {
+            Rate::Period(period) if self.counter.is_discrete() => Some(period),
+            _ => None,
+        }
+    }
+}
+
 pub struct Event(OwnedFd);
 
 /// What all events that share a ring must agree on.
@@ -76,6 +86,10 @@ impl Event {
     pub fn open(spec: &EventSpec, tid: Pid, cpu: u32) -> io::Result<Self> {
         let mut attributes = attributes(spec.counter);
         attributes.sample_type = SAMPLE_FIELDS.into();
+        // Asked for its period, a software event samples every occurrence. The address takes that field's place.
+        if spec.fixed_period().is_some() {
+            attributes.sample_type ^= u64::from(sys::PERF_SAMPLE_PERIOD | sys::PERF_SAMPLE_ADDR);
+        }
         match spec.rate {
             Rate::Period(period) => attributes.sample_period = period,
             Rate::Frequency(frequency) => {
@@ -89,6 +103,7 @@ impl Event {
         attributes.set_sample_id_all(1);
         attributes.set_exclude_callchain_user(1);
         attributes.set_exclude_kernel((!spec.kernel).into());
+        attributes.set_exclude_callchain_kernel((!spec.kernel).into());
         attributes.set_enable_on_exec((spec.start == Start::OnExec).into());
         if spec.tracking {
             attributes.set_mmap(1);

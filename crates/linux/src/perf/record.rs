@@ -11,7 +11,7 @@ pub struct Sample {
     pub event: u64,
     pub pid: Pid,
     pub tid: Pid,
-    /// How many counts the sample stands for.
+    /// How many counts the sample stands for, unless its event has a [`super::EventSpec::fixed_period`].
     pub period: u64,
     /// Kernel addresses, leaf first. Empty when the thread was in user mode.
     pub kernel: Vec<u64>,

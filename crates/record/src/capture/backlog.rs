@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use ascribe_model::{Diagnostic, IdHasher};
 
-use super::{Input, Measure};
+use super::Input;
 use crate::MILLISECOND;
 
 /// Each step of either halves the rate.
@@ -48,26 +48,23 @@ impl Backlog {
 }
 
 fn thin(inputs: &mut Vec<(u64, Input)>, steps: u64, until: u64) {
-    let (before, mut lost_cpu) = (inputs.len(), 0);
+    let before = inputs.len();
     inputs.retain_mut(|(time, input)| {
         let Input::Sample(measure, sample) = input else { return true };
         if steps > MAX_STEPS {
-            lost_cpu += if *measure == Measure::CpuTime { sample.period } else { 0 };
-            return false;
+            *input = Input::Lost { count: 1, measure: *measure, weight: sample.period };
+            return true;
         }
         // By chance, not by turn, so that no thread or phase is always the one left out.
         sample.period = sample.period.saturating_mul(1 << steps);
         IdHasher::new("thinning").number(*time as i64).finish().0.trailing_zeros() >= steps as u32
     });
-    let count = (before - inputs.len()) as u64;
+    let count = (before - inputs.len()) as i64;
     let message =
         "the decoder fell behind, so samples were skipped and the rest weighted up; use a longer interval (-i)";
-    match count {
-        0 => {}
-        _ if steps > MAX_STEPS => inputs.push((until, Input::Lost { count, cpu: lost_cpu })),
-        _ => inputs
-            .push((until, Input::Note(Diagnostic { count: count as i64, ..Diagnostic::warning("thinned", message) }))),
-    }
+    inputs.extend(
+        (count > 0).then(|| (until, Input::Note(Diagnostic { count, ..Diagnostic::warning("thinned", message) }))),
+    );
 }
 
 #[cfg(test)]
@@ -75,6 +72,7 @@ mod tests {
     use ascribe_linux::perf::Sample;
 
     use super::*;
+    use crate::capture::Measure;
 
     fn samples() -> Vec<(u64, Input)> {
         (0..20_000)
@@ -85,7 +83,7 @@ mod tests {
     fn weights(inputs: &[(u64, Input)]) -> Vec<u64> {
         let weight = |(_, input): &(u64, Input)| match input {
             Input::Sample(_, sample) => Some(sample.period),
-            Input::Lost { cpu, .. } => Some(*cpu),
+            Input::Lost { weight, .. } => Some(*weight),
             _ => None,
         };
         inputs.iter().filter_map(weight).collect()
@@ -112,6 +110,7 @@ mod tests {
     fn a_stuck_decoder_turns_samples_into_counted_losses() {
         let mut inputs = samples();
         thin(&mut inputs, MAX_STEPS + 1, 0);
-        assert_eq!(weights(&inputs), [200_000]);
+        assert!(inputs.iter().all(|(_, input)| matches!(input, Input::Lost { .. })));
+        assert_eq!(weights(&inputs).iter().sum::<u64>(), 200_000);
     }
 }

@@ -26,6 +26,7 @@ pub(super) struct Opened {
     pub id: u64,
     pub tid: Pid,
     pub measure: Measure,
+    pub fixed_period: Option<u64>,
 }
 
 /// Descriptors that stay open, in the main table, for as long as any group lives.
@@ -38,7 +39,7 @@ pub(super) struct Outputs {
 
 pub(super) enum Request {
     Enable { fine_gear: bool, enabled: bool },
-    CountLost,
+    CountLost(Plan),
 }
 
 pub(super) struct Group {
@@ -61,7 +62,7 @@ fn open_all(plans: &[Plan], tids: &[Pid], outputs: &Outputs) -> io::Result<Vec<(
             if let Some(program) = outputs.program.filter(|_| plan.measure == Measure::CpuTime) {
                 event.run_program(borrow(program))?;
             }
-            let opened = Opened { id: event.id()?, tid, measure: plan.measure };
+            let opened = Opened { id: event.id()?, tid, measure: plan.measure, fixed_period: plan.spec.fixed_period() };
             events.push((event, plan, opened));
         }
     }
@@ -74,7 +75,11 @@ fn serve(events: &[(Event, Plan, Opened)], request: Request) -> u64 {
             let chosen = events.iter().filter(|(_, plan, _)| plan.is_fine_gear == fine_gear);
             chosen.filter(|(event, ..)| event.set_enabled(enabled).is_ok()).count() as u64
         }
-        Request::CountLost => events.iter().map(|(event, ..)| event.lost()).sum(),
+        Request::CountLost(of) => events
+            .iter()
+            .filter(|(_, plan, _)| (plan.measure, plan.is_fine_gear) == (of.measure, of.is_fine_gear))
+            .map(|(event, ..)| event.lost())
+            .sum(),
     }
 }
 

@@ -16,7 +16,7 @@ const SHORTEST_PERIOD: u64 = 50_000;
 const WINDOW: u64 = 50 * MILLISECOND;
 /// Fewer exits in a window are a program's ordinary end, not a habit.
 const FEWEST_EXITS: u64 = 5;
-const NOTICEABLE_PERCENT: u64 = 4;
+const NOTICEABLE_PERCENT: u64 = 6;
 const CALM_WINDOWS: u32 = 10;
 
 pub(super) struct Gears {

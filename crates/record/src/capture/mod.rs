@@ -48,10 +48,11 @@ pub(crate) enum Input {
     Sample(Measure, Sample),
     /// Mappings, names, forks and exits.
     Change(Record),
-    /// Records that found a ring full, and the CPU time that they would have stood for.
+    /// Records that found a ring full, and how much of `measure` they would have stood for.
     Lost {
         count: u64,
-        cpu: u64,
+        measure: Measure,
+        weight: u64,
     },
     Agent(Channel),
     Note(Diagnostic),
@@ -101,6 +102,7 @@ impl Collector {
     }
 
     pub fn run(mut self) {
+        ascribe_linux::hurry_this_thread();
         let mut pending = Vec::new();
         let (mut next_parcel, mut next_drain) = (clock::monotonic(), u64::MAX);
         loop {
@@ -124,7 +126,7 @@ impl Collector {
             let is_filling = self.sampler.as_mut().is_some_and(|sampler| sampler.drain(&mut pending));
             next_drain = if is_filling { now + MILLISECOND } else { u64::MAX };
             if stop {
-                pending.extend(self.sampler.as_ref().and_then(Sampler::unreported_losses).map(|lost| (now, lost)));
+                self.sampler.iter_mut().for_each(|sampler| sampler.count_losses(0, &mut pending));
                 self.send(&mut pending, clock::monotonic());
                 return;
             }

@@ -36,8 +36,8 @@ pub(crate) struct Sampler {
     /// For those and their descendants: whose events count.
     chosen_origin: FxHashMap<Pid, Pid>,
     gears: Option<Gears>,
-    period: u64,
-    reported_lost: u64,
+    lost_by_rings: u64,
+    lost_by_plan: Vec<u64>,
     pub sees_kernel: bool,
     pub notes: Vec<Diagnostic>,
 }
@@ -115,7 +115,7 @@ impl Sampler {
             Diagnostic::warning("small-buffers", message)
         });
         let (groups, opened, late, chosen_origin) = Default::default();
-        let (period, notes) = (options.period(), small_rings.into_iter().collect());
+        let notes = small_rings.into_iter().collect();
         Ok(Ok(Self {
             groups,
             rings,
@@ -125,8 +125,8 @@ impl Sampler {
             late,
             chosen_origin,
             gears,
-            period,
-            reported_lost: 0,
+            lost_by_rings: 0,
+            lost_by_plan: Vec::new(),
             sees_kernel,
             notes,
         }))
@@ -166,8 +166,8 @@ impl Sampler {
             .for_each(|group| _ = group.ask(Request::Enable { fine_gear: false, enabled: true }));
         let message = match outcome {
             Ok(()) => {
-                "on JDK 8, allocation is sampled when a thread takes a new buffer, which can charge large objects to \
-                       small ones, and live objects are not known; use JDK 11 or later"
+                "on JDK 8, allocation is only estimated, from when threads take new buffers: some is missed, large objects \
+                 can be charged to small ones, and live objects are not known; use JDK 11 or later"
                     .into()
             }
             Err(error) => {
@@ -212,32 +212,50 @@ impl Sampler {
         self.rings.iter().map(AsFd::as_fd)
     }
 
-    fn lost(&self, count: u64) -> Input {
-        let fine = self.gears.as_ref().filter(|gears| gears.is_fine());
-        // The ring does not say whose records they were.
-        let is_only_clock =
-            self.plans.iter().all(|plan| plan.spec.counter == Counter::CPU_CLOCK && plan.measure == Measure::CpuTime);
-        Input::Lost {
-            count,
-            cpu: if is_only_clock { count * fine.map_or(self.period, |gears| gears.fine_period) } else { 0 },
+    /// A ring says only how many records it `lost`. Since Linux 6.0 each event knows its own share.
+    pub fn count_losses(&mut self, lost: u64, inputs: &mut Vec<(u64, Input)>) {
+        self.lost_by_rings += lost;
+        self.lost_by_plan.resize(self.plans.len(), 0);
+        let mut totals: Vec<u64> = self
+            .plans
+            .iter()
+            .map(|&plan| self.groups.iter().map(|group| group.ask(Request::CountLost(plan))).sum())
+            .collect();
+        let is_fine = self.gears.as_ref().is_some_and(Gears::is_fine);
+        if totals.iter().all(|&total| total == 0) {
+            totals.clone_from(&self.lost_by_plan);
+            totals[usize::from(is_fine)] += self.lost_by_rings.saturating_sub(self.lost_by_plan.iter().sum());
+        }
+        for ((plan, total), reported) in self.plans.iter().zip(totals).zip(&mut self.lost_by_plan) {
+            let count = total.saturating_sub(std::mem::replace(reported, total));
+            let counts = plan.spec.counter != Counter::DUMMY
+                && (plan.measure != Measure::CpuTime || plan.is_fine_gear || !is_fine);
+            let weight = match plan.spec.rate {
+                Rate::Period(period) if counts => count.saturating_mul(period),
+                _ => 0,
+            };
+            inputs.extend(
+                (count > 0).then(|| (clock::monotonic(), Input::Lost { count, measure: plan.measure, weight })),
+            );
         }
     }
 
     /// None for the second sample of a thread that has both inherited events and its own.
-    fn measure(&mut self, sample: &Sample) -> Option<Measure> {
+    fn measure(&mut self, sample: &mut Sample) -> Option<Measure> {
         let Some(opened) = self.opened.get(&sample.event) else { return Some(Measure::CpuTime) };
+        sample.period = opened.fixed_period.unwrap_or(sample.period);
         let is_first_origin = self.late.is_empty()
             || opened.measure == Measure::Refill
             || *self.chosen_origin.entry(sample.tid).or_insert(opened.tid) == opened.tid;
         is_first_origin.then_some(opened.measure)
     }
 
-    fn input(&mut self, record: Record) -> Option<Input> {
+    fn input(&mut self, record: Record, lost: &mut u64) -> Option<Input> {
         Some(match record {
-            Record::Sample(sample) => Input::Sample(self.measure(&sample)?, sample),
+            Record::Sample(mut sample) => Input::Sample(self.measure(&mut sample)?, sample),
             Record::Lost { count } => {
-                self.reported_lost += count;
-                self.lost(count)
+                *lost += count;
+                return None;
             }
             Record::Throttled => Input::Note(Diagnostic::warning(
                 "rate-limited",
@@ -253,19 +271,16 @@ impl Sampler {
 
     /// Returns whether a ring fills so fast that it should be emptied again soon.
     pub fn drain(&mut self, inputs: &mut Vec<(u64, Input)>) -> bool {
-        let mut rings = std::mem::take(&mut self.rings);
+        let (mut rings, mut lost) = (std::mem::take(&mut self.rings), 0);
         for ring in &mut rings {
-            ring.drain(|time, record| inputs.extend(self.input(record).map(|input| (time, input))));
+            ring.drain(|time, record| inputs.extend(self.input(record, &mut lost).map(|input| (time, input))));
         }
         self.rings = rings;
+        if lost > 0 {
+            self.count_losses(lost, inputs);
+        }
         let mut copy = |time, sample| inputs.push((time, Input::Sample(Measure::CpuTime, sample)));
         self.copier.as_mut().is_some_and(|copier| copier.drain(&mut copy) > 0.05)
-    }
-
-    /// Losses at the very end, which no later record has carried.
-    pub fn unreported_losses(&self) -> Option<Input> {
-        let all: u64 = self.groups.iter().map(|group| group.ask(Request::CountLost)).sum();
-        (all > self.reported_lost).then(|| self.lost(all - self.reported_lost))
     }
 
     pub fn shift_gears(&mut self, inputs: &mut Vec<(u64, Input)>, until: u64) {

@@ -102,12 +102,12 @@ impl Decoder {
                     self.exact.forget(tid);
                 }
             }
-            Input::Lost { count, cpu } => {
+            Input::Lost { count, measure, weight } => {
                 let message = "records were lost because the recorder could not keep up; use a longer interval (-i)";
                 self.world.out.note(Diagnostic { count: count as i64, ..Diagnostic::warning("lost", message) });
                 self.world.distrust_tracking();
                 let root = self.world.root;
-                self.offer(time, root, root, Observed::LostCpu { samples: count, weight: cpu });
+                self.offer(time, root, root, Observed::Lost { measure, samples: count, weight });
             }
             Input::Agent(channel) => self.world.connect(time, channel),
             Input::Note(diagnostic) => self.world.out.note(diagnostic),
@@ -161,6 +161,7 @@ impl Decoder {
     }
 
     pub fn run(mut self, parcels: Receiver<Parcel>, backlog: &Backlog, reports: SyncSender<Report>) {
+        ascribe_linux::hurry_this_thread();
         let mut reported_at = 0;
         for Parcel { until, inputs, bytes } in parcels {
             self.decode(inputs, until);

@@ -8,19 +8,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// Past this many, rows are written again, which readers allow. That keeps memory flat in a long recording.
 const MAX_REMEMBERED: usize = 800_000;
 const MAX_PREVIOUS_PATHS: usize = 256;
-/// A thread's first function is among this many frames.
-const START_FRAMES: usize = 6;
-
-/// JDK 8 leaves its own threads unnamed, so they are told by their first functions.
-const THREAD_FUNCTIONS: [(&str, &str, Role); 7] = [
-    ("VMThread::run", "VM Thread", Role::Vm),
-    ("WatcherThread::run", "VM Periodic Task", Role::Vm),
-    ("GCTaskThread::run", "GC Thread", Role::Gc),
-    ("GangWorker::loop", "GC Thread", Role::Gc),
-    ("ConcurrentMarkThread::run", "G1 Main Marker", Role::Gc),
-    ("ConcurrentG1RefineThread::run", "G1 Refine", Role::Gc),
-    ("ConcurrentMarkSweepThread::run", "CMS Main Thread", Role::Gc),
-];
 
 #[derive(Default)]
 pub(super) struct Catalog {
@@ -78,18 +65,6 @@ impl Catalog {
 
     pub fn role(&self, track: Id) -> Role {
         self.tracks.get(&track).map_or(Role::Application, |track| track.role)
-    }
-
-    pub fn name_track_by_stack(&mut self, track: Id, path: &[Id]) -> Option<()> {
-        let unnamed = self.tracks.get(&track).filter(|track| track.name == track.process)?;
-        let mut first_functions = path.iter().take(START_FRAMES).filter_map(|&frame| self.symbol_of(frame));
-        let known = |symbol: &Symbol| {
-            THREAD_FUNCTIONS.iter().find(|(function, ..)| symbol.name == *function && symbol.module == "libjvm.so")
-        };
-        let &(_, name, role) = first_functions.find_map(known)?;
-        let named = Track { name: name.into(), role, revision: unnamed.revision + 1, ..unnamed.clone() };
-        self.define(Batch { tracks: vec![named], ..Batch::default() });
-        Some(())
     }
 
     fn use_frame(&mut self, id: Id) {

@@ -70,7 +70,6 @@ impl Scribe {
                 self.path.truncate(self.path.iter().rposition(is_java).map_or(usize::MAX, |youngest| youngest + 1));
             }
         }
-        self.catalog.name_track_by_stack(track, &self.path);
         let event = Event {
             time: (entry.time as i64).saturating_add(self.epoch_offset),
             duration: entry.duration.map(bounded),

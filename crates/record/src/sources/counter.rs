@@ -1,8 +1,9 @@
 //! Any perf event, as a metric of its own name.
 
-use ascribe_model::{Metric, Unit};
+use ascribe_model::{Metric, Unit, marker};
 
 use super::{Observation, Observed, Source};
+use crate::capture::Measure;
 use crate::decode::{Code, Entry, World};
 
 pub(super) struct Counter {
@@ -23,10 +24,16 @@ impl Source for Counter {
     }
 
     fn observe(&mut self, &Observation { time, pid, tid, ref what }: &Observation, world: &mut World) {
-        if let Observed::Counter { trace, source, count } = what
-            && *source == self.index
-        {
-            world.emit(pid, tid, Entry::sample(time, self.metric.id, *count, Code::Stack(trace.clone())));
-        }
+        let sample = |count, code| Entry::sample(time, self.metric.id, count, code);
+        let entry = match *what {
+            Observed::Counter { ref trace, source, count } if source == self.index => {
+                sample(count, Code::Stack(trace.clone()))
+            }
+            Observed::Lost { measure, samples, weight } if measure == Measure::Counter(self.index) => {
+                Entry { samples, ..sample(weight, Code::Marker(marker::LOST)) }
+            }
+            _ => return,
+        };
+        world.emit(pid, tid, entry);
     }
 }

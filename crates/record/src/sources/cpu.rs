@@ -3,6 +3,7 @@
 use ascribe_model::{Metric, Unit, marker, metric};
 
 use super::{Observation, Observed, Source};
+use crate::capture::Measure;
 use crate::decode::{Code, Entry, World};
 
 pub(super) struct Cpu(Metric);
@@ -16,7 +17,7 @@ pub(super) fn entry(observation: &Observation, metric: &Metric) -> Option<Entry>
     let sample = |weight, code| Entry::sample(observation.time, metric.id, weight, code);
     match observation.what {
         Observed::Cpu { ref trace, weight } => Some(sample(weight, Code::Stack(trace.clone()))),
-        Observed::LostCpu { samples, weight: weight @ 1.. } => {
+        Observed::Lost { measure: Measure::CpuTime, samples, weight: weight @ 1.. } => {
             Some(Entry { samples, ..sample(weight, Code::Marker(marker::LOST)) })
         }
         _ => None,

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use ascribe_linux::{Pid, clock};
 use ascribe_model::Metric;
 
+use crate::capture::Measure;
 use crate::decode::{Trace, World};
 use crate::session::Shared;
 use crate::start::Setting;
@@ -25,7 +26,8 @@ pub(crate) enum Observed {
         trace: Arc<Trace>,
         weight: u64,
     },
-    LostCpu {
+    Lost {
+        measure: Measure,
         samples: u64,
         weight: u64,
     },
