@@ -57,7 +57,7 @@ fn the_jvms_own_threads_and_pauses_are_there() {
             record("", &java(version, "-Dseconds=1 -XX:+UseParallelGC -XX:ParallelGCThreads=2 Churn")).profile;
         let stacks = profile.stacks("--by thread,code");
         for thread in [
-            &[if version == 8 { "ParGC Thread*" } else { "GC Thread*" }][..],
+            &[if version <= 11 { "ParGC Thread*" } else { "GC Thread*" }][..],
             &["C2 CompilerThread*", "Compile::Compile"],
             &["main", "Churn.main"],
         ] {

@@ -10,14 +10,14 @@ fn said(recorded: &Recorded, start: &str) -> f64 {
     recorded.stdout.lines().find_map(|line| line.strip_prefix(start)).unwrap().trim().parse().unwrap()
 }
 
-/// Each frame's own amount, not just its share, is within 5%.
-fn assert_amounts(recorded: &Recorded, metric: &str, classes_and_frames: &[[&str; 2]]) {
+/// Each frame's own amount, not just its share, is right.
+fn assert_amounts(recorded: &Recorded, metric: &str, tolerance: f64, classes_and_frames: &[[&str; 2]]) {
     let stacks = recorded.profile.stacks(&format!("--metric {metric} --by class,code"));
     for path in classes_and_frames {
         assert_near(
             stacks.with(path).total(),
             said(recorded, "total") * said(recorded, &format!("truth {}", path[1])),
-            0.05,
+            tolerance,
         );
     }
 }
@@ -33,7 +33,8 @@ fn allocation_by_class_and_call_path_and_what_is_still_live() {
             ["int[]", "Allocations.medium"],
             ["byte[]", "Allocations.large"],
         ];
-        assert_amounts(&recorded, "alloc", &parts);
+        // JDK 11's own sampler picks too soon after a large object.
+        assert_amounts(&recorded, "alloc", if version == 11 { 0.1 } else { 0.05 }, &parts);
         let live = recorded.profile.stacks("--metric live --by class,code");
         assert_near(live.with(&["long[]", "Allocations.kept"]).total(), said(&recorded, "live"), 0.07);
         assert!(live.share(&["Allocations.small"]) < 0.01);
@@ -59,6 +60,7 @@ fn monitors_and_parked_locks_by_class_and_call_path() {
         assert_amounts(
             &recorded,
             "lock",
+            0.05,
             &[["Locks$Gate", "Locks.onMonitor"], ["java.util.concurrent.locks.ReentrantLock*", "Locks.onLock"]],
         );
     }
