@@ -103,7 +103,15 @@ fn classes_that_unload() {
 
 #[test]
 fn threads_that_live_a_millisecond() {
-    on_every_jdk("-Dseconds=3 ShortThreads", 98.0);
+    let _turn = turn();
+    for target in on(&JDKS, "ShortThreads") {
+        let recorded = record("", &target);
+        // The scorer counts only stacks under `Thread.run` as complete. These threads spend some 6% of their time being
+        // started and ended by the JVM, with whole stacks that have no Java frame.
+        let stacks = recorded.profile.stacks("--thread ^work");
+        let score = Score { complete: 100.0 * (1.0 - stacks.share(&["[truncated]"])), ..Score::of(&recorded, "") };
+        assert!(score.is_true(99.0) && stacks.share(&["java.lang.Thread.run"]) > 0.85, "{}: {score:?}", target[0]);
+    }
 }
 
 #[test]
@@ -115,7 +123,7 @@ fn two_thousand_idle_threads_under_a_file_limit() {
 #[test]
 fn virtual_threads() {
     let variants = ["", "-Xint", "-XX:TieredStopAtLevel=1", "-XX:+UseZGC"];
-    let targets = variants.iter().flat_map(|flags| on(&[21, 25], &format!("-Dseconds=3 {flags} Virtual")));
+    let targets = variants.iter().flat_map(|flags| on(&[21, 25], &format!("-Dseconds=4 {flags} Virtual")));
     assert_true(targets, 98.0, |target| record("", target));
 }
 

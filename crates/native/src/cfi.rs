@@ -47,7 +47,7 @@ pub(crate) struct Rule {
     pub function: Range<u64>,
     frame_address: Place,
     saved: Vec<(Register, Saved)>,
-    is_signal_frame: bool,
+    pub is_signal_frame: bool,
 }
 
 fn index<'a>(section: &impl UnwindSection<Slice<'a>>, bases: &BaseAddresses) -> Index {

@@ -156,6 +156,9 @@ impl NativeUnwinder<'_> {
             }
             None => Shape::Undescribed(simulate_to_return(&**module, pc.wrapping_sub(*bias))),
         };
+        // A handler returns to the first instruction of the signal trampoline, which no call precedes.
+        let is_trampoline = matches!(&shape, Shape::Described(rule) if rule.is_signal_frame);
+        let address = if is_trampoline { pc.wrapping_sub(*bias) } else { address };
         Site { frame: RawFrame::Native { module: module.id, address }, shape }
     }
 

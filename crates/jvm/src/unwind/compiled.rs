@@ -82,6 +82,8 @@ impl JavaUnwinder<'_> {
             }
             recipes = simulated.into_iter().chain([whole]).collect();
             recipes.extend((entered == Entered::Interrupted).then_some(Recipe::FRAMELESS));
+            // JDK 8's inline x87 code keeps a few words on the stack for longer than any simulation looks.
+            recipes.extend([8, 16, 24].map(|pushed| Recipe::fixed(blob.frame_bytes + pushed)));
             // Only a native method's wrapper keeps a frame pointer.
             recipes.extend((!nmethod.has_debug_info()).then_some(Recipe::FRAME_POINTER));
             recipes.dedup();

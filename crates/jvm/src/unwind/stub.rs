@@ -59,6 +59,12 @@ impl JavaUnwinder<'_> {
             Moment::JumpTo(_) if is_adapter => {
                 Verdict::Found(Recipe { sp: machine.get(Register::R13), ..machine.frameless() })
             }
+            // The return address is popped, and handed to the handler as the pc that threw.
+            Moment::JumpTo(_) if name.contains("unwind_exception") => Verdict::Found(Recipe {
+                pc: machine.on_stack(-8),
+                sp: machine.get(Register::SP),
+                ..machine.frameless()
+            }),
             Moment::JumpTo(_) | Moment::JumpAway if blob.frame_bytes == 0 => Verdict::Found(machine.frameless()),
             _ => Verdict::Continue,
         });

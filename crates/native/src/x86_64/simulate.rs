@@ -131,7 +131,9 @@ impl Machine {
             Mnemonic::Pushfq => return self.push(Value::Unknown),
             Mnemonic::Pop | Mnemonic::Popfq => self.pop(),
             Mnemonic::Leave => {
-                self.set(Register::SP, self.get(Register::BP));
+                // Code that saves and restores all registers gets its own frame pointer back from the stack.
+                let is_reloaded = matches!(self.get(Register::BP), Value::Loaded(..));
+                self.set(Register::SP, if is_reloaded { Value::of(Register::BP) } else { self.get(Register::BP) });
                 let saved = self.pop();
                 return self.set(Register::BP, saved);
             }

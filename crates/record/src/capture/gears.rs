@@ -13,23 +13,22 @@ use crate::MILLISECOND;
 
 const RATIO: u64 = 10;
 const SHORTEST_PERIOD: u64 = 50_000;
-const WINDOW: u64 = 50 * MILLISECOND;
-/// Fewer exits in a window are a program's ordinary end, not a habit.
-const FEWEST_EXITS: u64 = 5;
-const NOTICEABLE_PERCENT: u64 = 6;
-const CALM_WINDOWS: u32 = 10;
+/// Exits and CPU time count half as much after this long.
+const HALF_LIFE: f64 = 200.0 * MILLISECOND as f64;
+/// Fewer are a pool's or a program's ordinary end, not a habit.
+const FEWEST_EXITS: f64 = 12.0;
+const NOTICEABLE_SHARE: f64 = 0.06;
+/// The fine gear stays on until both have fallen this many times lower.
+const HYSTERESIS: f64 = 3.0;
 
 pub(super) struct Gears {
     period: u64,
     pub fine_period: u64,
     /// When the fine gear was last on.
     fine: Range<u64>,
-    window_start: u64,
-    exits: u64,
-    cpu: u64,
-    /// Windows in a row with many exits, and without.
-    busy: u32,
-    calm: u32,
+    observed_until: u64,
+    exits: f64,
+    cpu: f64,
 }
 
 impl Gears {
@@ -40,11 +39,9 @@ impl Gears {
             period,
             fine_period,
             fine: 0..0,
-            window_start: 0,
-            exits: 0,
-            cpu: 0,
-            busy: 0,
-            calm: 0,
+            observed_until: 0,
+            exits: 0.0,
+            cpu: 0.0,
         })
     }
 
@@ -58,25 +55,22 @@ impl Gears {
 
     /// Drops the samples of the gear that was not in charge, and says whether to shift.
     pub fn observe(&mut self, inputs: &mut Vec<(u64, Input)>, until: u64) -> bool {
+        let fading = 0.5f64.powf((until - std::mem::replace(&mut self.observed_until, until)) as f64 / HALF_LIFE);
+        (self.exits, self.cpu) = (self.exits * fading, self.cpu * fading);
         inputs.retain(|(time, input)| match input {
             Input::Sample(Measure::CpuTime, sample) => {
                 let counts = (sample.period == self.fine_period) == self.fine.contains(time);
-                self.cpu += if counts { sample.period } else { 0 };
+                self.cpu += if counts { sample.period as f64 } else { 0.0 };
                 counts
             }
             Input::Change(Record::Exited { .. }) => {
-                self.exits += 1;
+                self.exits += 1.0;
                 true
             }
             _ => true,
         });
-        if until - self.window_start < WINDOW {
-            return false;
-        }
-        let hides_time =
-            self.exits >= FEWEST_EXITS && self.exits * self.period / 2 * 100 > self.cpu * NOTICEABLE_PERCENT;
-        (self.busy, self.calm) = if hides_time { (self.busy + 1, 0) } else { (0, self.calm + 1) };
-        (self.window_start, self.exits, self.cpu) = (until, 0, 0);
-        if self.is_fine() { self.calm >= CALM_WINDOWS } else { self.busy >= 2 }
+        let exits = self.exits * if self.is_fine() { HYSTERESIS } else { 1.0 };
+        let hides_time = exits >= FEWEST_EXITS && exits * self.period as f64 / 2.0 > self.cpu * NOTICEABLE_SHARE;
+        hides_time != self.is_fine()
     }
 }

@@ -43,6 +43,9 @@ impl Decoder {
             }
             let mut latest = 0;
             agent.channel.drain(|mut record| {
+                if let Record::Cpu { capture, weight_ns: 0 } = &record {
+                    self.exact.note_answer(capture.time, &capture.registers.into());
+                }
                 latest = capture_of(&mut record).map_or(until, |capture| capture.time).max(latest);
                 items.push((latest, Item::Agent(pid, Box::new(record))));
             });

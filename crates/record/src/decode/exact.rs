@@ -1,6 +1,7 @@
 //! Gets exact copies for the threads that need more than a fragment: from BPF where it is loaded, and otherwise from the
 //! agent's signal handler, which can also copy a virtual thread's frozen frames.
 
+use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use ascribe_attach::{Channel, Config};
@@ -8,13 +9,14 @@ use ascribe_linux::Pid;
 use ascribe_linux::bpf::StackEnds;
 use ascribe_linux::perf::Event;
 use ascribe_native::Failure;
+use ascribe_native::x86_64::Registers;
 use rustc_hash::FxHashSet;
 
 use super::agents::Agent;
 use super::trace::{Extent, Trace};
 use super::world::World;
 use crate::start::Setting;
-use crate::{Options, Target};
+use crate::{MILLISECOND, Options, Target};
 
 /// Room for the thread's first frame.
 const ROOT_FRAME_BYTES: u64 = 256;
@@ -65,11 +67,11 @@ impl Copies {
         let signalling = self.signalling.as_mut()?;
         (signalling.has_answered, signalling.unanswered) = (true, 0);
         signalling.needless = if was_needed { 0 } else { signalling.needless + 1 };
-        let period = signalling.period;
+        let weight = signalling.period;
         if signalling.needless > NEEDLESS_ANSWERS {
             (self.signalling, self.needy) = (None, 0);
         }
-        Some(period)
+        Some(weight)
     }
 }
 
@@ -77,6 +79,8 @@ pub(super) struct ExactCopies {
     stack_ends: Option<StackEnds>,
     period: u64,
     may_load_agent: bool,
+    /// When and where our signal has lately interrupted threads.
+    answers: VecDeque<(u64, (u64, u64))>,
     asked_for_agent: FxHashSet<Pid>,
     loaded: (Sender<Result<Channel, String>>, Receiver<Result<Channel, String>>),
 }
@@ -85,11 +89,27 @@ impl ExactCopies {
     pub fn new(options: &Options, setting: &mut Setting) -> Self {
         Self {
             stack_ends: setting.stack_ends.take(),
-            period: options.period(),
+            // Off perf's period, or one timer could always strike while the other is being handled.
+            period: options.period() / 100 * 97,
             may_load_agent: matches!(options.target, Target::Attach(_)),
+            answers: VecDeque::new(),
             asked_for_agent: FxHashSet::default(),
             loaded: channel(),
         }
+    }
+
+    pub fn note_answer(&mut self, time: u64, registers: &Registers) {
+        const REMEMBERED: usize = 4096;
+        if self.answers.len() == REMEMBERED {
+            self.answers.pop_front();
+        }
+        self.answers.push_back((time, (registers.sp(), registers.pc())));
+    }
+
+    /// Whether a sample fell into the delivery or handling of our own signal, whose sample has the same stack, whole,
+    /// and stands for that time as well.
+    pub fn interrupted_its_own(&self, time: u64, trail: &[(u64, u64)]) -> bool {
+        self.answers.iter().any(|(answered, place)| answered.abs_diff(time) < MILLISECOND / 2 && trail.contains(place))
     }
 
     pub fn forget(&self, tid: Pid) {
@@ -151,7 +171,9 @@ impl ExactCopies {
         let process = world.processes.get_mut(&pid).filter(|process| process.has_jvm())?;
         let copies = &mut process.threads.get_mut(&tid).filter(|thread| thread.ended_at.is_none())?.copies;
         copies.needy = copies.needy << 1 | u64::from(is_needy && trace.kernel.is_empty());
-        if !is_needy || copies.needy.count_ones() < NEEDY_SAMPLES || copies.signalling.is_some() || copies.is_deaf {
+        // A carrier of virtual threads will need it all the time.
+        let is_habit = copies.needy.count_ones() >= NEEDY_SAMPLES || trace.failure == Some(Failure::FrozenFrames);
+        if !is_needy || !is_habit || copies.signalling.is_some() || copies.is_deaf {
             return None;
         }
         let Some(agent) = &process.agent else {

@@ -79,6 +79,11 @@ impl Decoder {
         let copy = Copy { time, registers, stack, is_exact, ..Copy::default() };
         let (trace, extent) = self.world.trace(pid, tid, copy, kernel);
         let what = match measure {
+            Measure::CpuTime
+                if trace.failure.is_some() && self.exact.interrupted_its_own(time, self.world.tracer.trail()) =>
+            {
+                return;
+            }
             Measure::CpuTime => {
                 self.exact.review(&mut self.world, pid, tid, &trace, extent);
                 Observed::Cpu { trace, weight: period }

@@ -85,6 +85,11 @@ impl Tracer {
         }
     }
 
+    /// The stack pointers and pcs of the last walk.
+    pub fn trail(&self) -> &[(u64, u64)] {
+        &self.walk.trail
+    }
+
     fn first_anonymous(&self) -> Option<usize> {
         self.walk.frames.iter().position(|frame| matches!(frame, RawFrame::Anonymous { .. }))
     }

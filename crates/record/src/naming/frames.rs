@@ -15,7 +15,8 @@ use crate::decode::{JitMap, Trace};
 
 const UNNAMED_KERNEL: &str = "[kernel function]";
 /// In these, a thread's user stack is gone or not there yet, so the kernel's frames are the whole stack.
-const WITHOUT_USER_STACK: [&str; 5] = ["do_exit", "do_group_exit", "load_elf_binary", "bprm_execve", "io_wq_worker"];
+const WITHOUT_USER_STACK: [&str; 6] =
+    ["ret_from_fork", "do_exit", "do_group_exit", "load_elf_binary", "bprm_execve", "io_wq_worker"];
 
 #[derive(Default)]
 pub(super) struct Namer {

@@ -134,8 +134,9 @@ impl Watched {
 
         self.ran_at = now;
         let next = self.files.blocked().and_then(|blocked| blocked_stack(world, self.files, blocked, schedule));
-        // The wait that was seen last time ended somewhere in between.
-        self.pay(if next.is_some() { self.owed.max(0) as u64 / 2 } else { elapsed / 2 });
+        // Two waits share what lies between them. A running thread's account lags by half a tick on average.
+        let owed = self.owed.max(0) as u64;
+        self.pay(if next.is_some() { owed / 2 } else { owed.saturating_sub(clock::tick() / 2).min(elapsed) });
         self.flush(metric, world);
         let owed = self.owed.max(0) as u64;
         self.wait = next.map(|(trace, detail)| Wait { trace, detail, start: now.saturating_sub(owed), length: 0 });
