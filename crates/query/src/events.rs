@@ -1,6 +1,7 @@
 //! The events of one metric, in columns.
 
 use std::sync::{Mutex, PoisonError};
+use std::thread;
 
 use ascribe_model::Unit;
 
@@ -60,9 +61,10 @@ impl Column {
 }
 
 /// Events are kept together by ranges of this many stacks, so that summing them by stack stays in the cache.
-const STACKS_PER_SHARD: usize = 1 << 16;
+pub(crate) const STACKS_PER_SHARD: usize = 1 << 16;
+const MAX_THREADS: usize = 8;
 
-struct Shard {
+pub(crate) struct Shard {
     /// Time, context and stack.
     keys: Vec<(i64, u32, u32)>,
     durations: Column,
@@ -76,6 +78,15 @@ impl Shard {
         let values = Column::new(first.value.try_into().unwrap_or(0));
         Self { keys: Vec::new(), durations: Column::new(0), values, samples: Column::new(1) }
     }
+
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(Row)) {
+        for (index, &(time, context, stack)) in self.keys.iter().enumerate() {
+            let (duration, value, samples) =
+                (self.durations.get(index), self.values.get(index), self.samples.get(index));
+            visit(Row { time, duration, value, samples, context, stack });
+        }
+    }
 }
 
 /// The sums of value and of samples for each context, up to the last that has any.
@@ -84,7 +95,8 @@ type ByContext = Vec<(i64, i64)>;
 pub(crate) struct Series {
     pub name: String,
     pub unit: Unit,
-    shards: Vec<Shard>,
+    /// Their events are in no order of time.
+    pub shards: Vec<Shard>,
     /// It answers most unfiltered questions without a scan.
     pub by_context: ByContext,
     /// One picture asks several questions about the same window.
@@ -123,24 +135,31 @@ impl Series {
         let mut last = self.last_window.lock().unwrap_or_else(PoisonError::into_inner);
         last.take_if(|(known, _)| *known != window);
         let scan = || {
-            let mut sums = vec![(0, 0); self.by_context.len()];
-            self.for_each(|Row { time, duration, value, samples, context, .. }| {
-                let sum = &mut sums[context as usize];
-                *sum = (sum.0 + window.portion(time, duration, value), sum.1 + window.portion(time, duration, samples));
+            let add = |sum: &mut (i64, i64), (value, samples)| *sum = (sum.0 + value, sum.1 + samples);
+            let zeros = vec![(0, 0); self.by_context.len()];
+            let parts = self.fold_shards(zeros.clone(), |sums, shard| {
+                shard.for_each(|row| {
+                    let portion = |amount| window.portion(row.time, row.duration, amount);
+                    add(&mut sums[row.context as usize], (portion(row.value), portion(row.samples)));
+                });
             });
+            let mut sums = zeros;
+            parts.into_iter().for_each(|part| sums.iter_mut().zip(part).for_each(|(sum, part)| add(sum, part)));
             (window, sums)
         };
         last.get_or_insert_with(scan).1.clone()
     }
 
-    /// In no order of time.
-    #[inline]
-    pub fn for_each(&self, mut visit: impl FnMut(Row)) {
-        for Shard { keys, durations, values, samples } in &self.shards {
-            for (index, &(time, context, stack)) in keys.iter().enumerate() {
-                let (duration, value, samples) = (durations.get(index), values.get(index), samples.get(index));
-                visit(Row { time, duration, value, samples, context, stack });
+    /// Deals the shards out to several threads, and returns what each made of its copy of `start`.
+    pub fn fold_shards<T: Clone + Send>(&self, start: T, fold: impl Fn(&mut T, &Shard) + Sync) -> Vec<T> {
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(self.shards.len());
+        let mut results = vec![start; threads];
+        thread::scope(|scope| {
+            for (first, result) in results.iter_mut().enumerate() {
+                let (shards, fold) = (self.shards.iter().skip(first).step_by(threads), &fold);
+                scope.spawn(move || shards.for_each(|shard| fold(result, shard)));
             }
-        }
+        });
+        results
     }
 }

@@ -41,20 +41,25 @@ pub(crate) struct Path {
     pub leaf: Leaf,
 }
 
+/// A frame's labels, and what it would be as a path's root and as its leaf.
 #[derive(Clone, Copy)]
-struct FrameRow {
+struct FrameRef {
+    name: LabelId,
+    line: LabelId,
+    root: Root,
+    leaf: Leaf,
+}
+
+#[derive(Clone, Copy, Default)]
+struct ForestNode {
+    parent: u32,
     name: LabelId,
     line: LabelId,
 }
 
-/// A frame's index, and what it would be as a path's root and as its leaf.
-type FrameRef = (u32, Root, Leaf);
-
 #[derive(Default)]
 pub(crate) struct Forest {
-    frames: Vec<FrameRow>,
-    /// Parent and frame.
-    nodes: Vec<(u32, u32)>,
+    nodes: Vec<ForestNode>,
     /// The node of each stack. Events hold stacks, which are the numbers that nodes had before they were sorted.
     nodes_of_stacks: Vec<u32>,
 }
@@ -70,12 +75,12 @@ impl Forest {
     }
 
     pub fn parent(&self, node: u32) -> u32 {
-        self.nodes[node as usize].0
+        self.nodes[node as usize].parent
     }
 
     pub fn label(&self, node: u32, axis: &Axis) -> LabelId {
-        let frame = &self.frames[self.nodes[node as usize].1 as usize];
-        if matches!(axis, Axis::Line) { frame.line } else { frame.name }
+        let node = &self.nodes[node as usize];
+        if matches!(axis, Axis::Line) { node.line } else { node.name }
     }
 
     /// For each node, whether a label on its path passes `test`.
@@ -87,13 +92,13 @@ impl Forest {
         found
     }
 
-    fn push(&mut self, parent: Path, (frame, root, leaf): FrameRef) -> Path {
+    fn push(&mut self, parent: Path, FrameRef { name, line, root, leaf }: FrameRef) -> Path {
         let root = match parent {
             Path { node: TOP, .. } => root,
             Path { root: Root::UnsampledKernel, .. } => Root::Whole,
             Path { root: inherited, .. } => inherited,
         };
-        self.nodes.push((parent.node, frame));
+        self.nodes.push(ForestNode { parent: parent.node, name, line });
         Path { node: self.nodes.len() as u32 - 1, root, leaf }
     }
 
@@ -102,17 +107,17 @@ impl Forest {
         // First a subtree's size; once its root is placed, where the root's next child goes.
         let mut cursors = vec![1; self.count()];
         for node in (1..self.count()).rev() {
-            cursors[self.nodes[node].0 as usize] += cursors[node];
+            cursors[self.nodes[node].parent as usize] += cursors[node];
         }
         cursors[TOP as usize] = 1;
-        let (mut numbers, mut sorted) = (vec![TOP; self.count()], vec![(TOP, 0); self.count()]);
-        for (node, &(parent, _)) in self.nodes.iter().enumerate().skip(1) {
+        let (mut numbers, mut sorted) = (vec![TOP; self.count()], vec![ForestNode::default(); self.count()]);
+        for (node, &ForestNode { parent, .. }) in self.nodes.iter().enumerate().skip(1) {
             numbers[node] = cursors[parent as usize];
             cursors[parent as usize] += cursors[node];
             cursors[node] = numbers[node] + 1;
         }
-        for (&number, &(parent, frame)) in numbers.iter().zip(&self.nodes) {
-            sorted[number as usize] = (numbers[parent as usize], frame);
+        for (&number, &node) in numbers.iter().zip(&self.nodes) {
+            sorted[number as usize] = ForestNode { parent: numbers[node.parent as usize], ..node };
         }
         (self.nodes, self.nodes_of_stacks) = (sorted, numbers);
     }
@@ -130,10 +135,10 @@ pub(crate) struct ForestBuilder {
 impl ForestBuilder {
     pub fn new(labels: &mut Labels) -> Self {
         let mut forest = Forest::default();
-        for (frame, name) in (0..).zip([marker::UNKNOWN, marker::UNKNOWN, marker::NO_OPERATOR]) {
+        for name in [marker::UNKNOWN, marker::UNKNOWN, marker::NO_OPERATOR] {
             let name = labels.add_symbol(Symbol::marker(name)).name;
-            forest.frames.push(FrameRow { name, line: name });
-            forest.push(Path::default(), (frame, Root::Whole, Leaf::Other));
+
+            forest.push(Path::default(), FrameRef { name, line: name, root: Root::Whole, leaf: Leaf::Other });
         }
         let (symbols, frames, nodes, orphans) = Default::default();
         Self { forest, symbols, frames, nodes, orphans }
@@ -160,9 +165,9 @@ impl ForestBuilder {
                 (.., Mode::Interpreted) => (Root::Whole, Leaf::Interpreted),
                 _ => (Root::Whole, Leaf::Other),
             };
-            self.frames.insert(frame.id, (self.forest.frames.len() as u32, root, leaf));
+
             let line = labels.add_line(symbol, frame.line);
-            self.forest.frames.push(FrameRow { name: symbol.name, line });
+            self.frames.insert(frame.id, FrameRef { name: symbol.name, line, root, leaf });
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use ascribe_model::{Unit, metric, state};
 use rustc_hash::FxHashMap;
 
-use crate::events::{Row, Series};
+use crate::events::{Row, STACKS_PER_SHARD, Series, Shard};
 use crate::profile::Context;
 use crate::query::Condition;
 use crate::{Axis, Key, LabelId, Profile, Query, QueryError, Window};
@@ -103,10 +103,9 @@ impl Selection<'_> {
 
     /// Calls `visit` with each event that passes the filters on time and stacks, and its part inside the window.
     #[inline]
-    fn scan(&self, mut visit: impl FnMut(&Row, i64)) {
-        let Some(series) = self.series else { return };
+    fn scan(&self, shard: &Shard, mut visit: impl FnMut(&Row, i64)) {
         let (window, counts_samples, stacks) = (self.window, self.counts_samples, self.stacks.as_deref());
-        series.for_each(|row| {
+        shard.for_each(|row| {
             let row = Row { value: if counts_samples { row.samples } else { row.value }, ..row };
             let value = window.portion(row.time, row.duration, row.value);
             if value != 0 && stacks.is_none_or(|stacks| stacks[row.stack as usize]) {
@@ -115,15 +114,38 @@ impl Selection<'_> {
         });
     }
 
-    /// Calls `visit` with each selected event and the part of its value that is inside the window.
     #[inline]
-    pub fn for_each(&self, mut visit: impl FnMut(&Row, i64)) {
+    fn for_each_in(&self, shard: &Shard, mut visit: impl FnMut(&Row, i64)) {
         let verdicts = &self.contexts[..];
-        self.scan(|row, value| {
+        self.scan(shard, |row, value| {
             if verdicts[row.context as usize] == Verdict::Keep {
                 visit(row, value);
             }
         });
+    }
+
+    /// Calls `visit` with each selected event and the part of its value that is inside the window.
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(&Row, i64)) {
+        self.shards().for_each(|shard| self.for_each_in(shard, &mut visit));
+    }
+
+    /// The forest's nodes that selected call stacks end in, with their totals, in no order.
+    pub(crate) fn by_node(&self) -> impl Iterator<Item = (u32, i64)> {
+        let sum_shard = |found: &mut Vec<_>, shard: &Shard| {
+            let (mut sums, mut last_stack) = (vec![0; STACKS_PER_SHARD], 0);
+            self.for_each_in(shard, |row, value| {
+                sums[row.stack as usize % STACKS_PER_SHARD] += value;
+                last_stack = row.stack;
+            });
+            let stacks = (last_stack - last_stack % STACKS_PER_SHARD as u32..).zip(sums).filter(|&(_, sum)| sum != 0);
+            found.extend(stacks.map(|(stack, sum)| (self.profile.forest.node_of(stack), sum)));
+        };
+        self.series.map(|series| series.fold_shards(Vec::new(), sum_shard)).into_iter().flatten().flatten()
+    }
+
+    fn shards(&self) -> impl Iterator<Item = &Shard> {
+        self.series.into_iter().flat_map(|series| &series.shards)
     }
 
     pub fn sums(&self) -> Sums {
@@ -153,7 +175,7 @@ impl Selection<'_> {
         if self.stacks.is_none() {
             sums.iter_mut().zip(self.unfiltered(self.window)).for_each(|(sum, value)| *sum = value);
         } else {
-            self.scan(|row, value| sums[row.context as usize] += value);
+            self.shards().for_each(|shard| self.scan(shard, |row, value| sums[row.context as usize] += value));
         }
         sums
     }

@@ -73,10 +73,7 @@ impl Selection<'_> {
                 .collect();
         }
         if groups == 1 {
-            let mut sums = vec![0; forest.count()];
-            self.for_each(|row, value| sums[row.stack as usize] += value);
-            let used = (0..).zip(sums).filter(|&(_, sum)| sum != 0);
-            return used.map(|(stack, sum)| (key(0, forest.node_of(stack)), sum)).collect();
+            return self.by_node().map(|(node, sum)| (key(0, node), sum)).collect();
         }
         let mut amounts = Vec::new();
         self.for_each(|row, value| {

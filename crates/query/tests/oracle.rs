@@ -152,3 +152,17 @@ proptest! {
         prop_assert_eq!(sum, whole);
     }
 }
+
+#[test]
+fn a_profile_of_several_shards_gives_the_same_answers() {
+    let stack =
+        |number: u32| (0..11).map(|digit| (char::from(b'a' + (number / 3u32.pow(digit) % 3) as u8), 0)).collect();
+    let sample =
+        |number| Sample { thread: 1, stack: stack(number), time: (1 + number % 100).into(), duration: 0, value: 7 };
+    let samples: Vec<_> = (0..40_000).map(sample).collect();
+    let profile = load(&samples, Detail::Events);
+    let selection = profile.select(&between(0, 51)).unwrap();
+    let found = paths(&profile, selection.tree(&[Axis::Code], Recursion::Keep).outline(Direction::Down));
+    assert!(found == expected(&samples, |sample| (sample.time < 51).then(|| names(sample))));
+    assert_eq!(selection.sums().kept, 20_000 * 7);
+}

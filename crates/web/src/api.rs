@@ -106,6 +106,11 @@ impl Viewer {
         Self { profile, title, sources, trees: Mutex::default() }
     }
 
+    /// Builds the tree that the first picture needs.
+    pub(crate) fn prepare(&self) {
+        let _ = self.tree(&Query::default(), &[Axis::Code], Recursion::Keep);
+    }
+
     pub(crate) fn answer(&self, request: Request) -> Result<Value, QueryError> {
         let (profile, query) = (&self.profile, Query::parse(request.query)?);
         Ok(match request.question {

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
+use std::thread;
 
 use axum::Router;
 use axum::body::Bytes;
@@ -37,11 +38,15 @@ impl Server {
 
     /// Returns only on an error.
     pub fn serve(self, viewer: Viewer) -> io::Result<()> {
+        let viewer = Arc::new(viewer);
+        let early = Arc::clone(&viewer);
+        // While the browser starts and loads the page.
+        thread::spawn(move || early.prepare());
         let app = Router::new()
             .route("/{token}/", get(async || Html(assets::document(HEAD))))
             .route("/{token}/api", post(answer))
             .route("/{token}/{*path}", get(asset))
-            .with_state(Arc::new(viewer))
+            .with_state(viewer)
             .layer(middleware::from_fn_with_state(Arc::new(self.token), guard));
         self.listener.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build()?;
