@@ -106,7 +106,7 @@ impl Input {
     pub fn load(&self, detail: Detail) -> anyhow::Result<Profile> {
         let context = || format!("cannot read {}", self.names().join(", "));
         let mut loader = Loader::new(self.origin, detail);
-        // Decoding files and numbering their rows take about equally long, so each gets a thread.
+        // One thread decodes the files while this one numbers their rows.
         thread::scope(|scope| {
             let (sender, messages) = mpsc::sync_channel(8);
             let reader = scope.spawn(move || self.parts.iter().try_for_each(|part| part.send(&sender)));

@@ -37,8 +37,8 @@ async function open(name, profile, fragment) {
   await page.goto(server.url + fragment);
   await settled(page);
   await painted(page);
-  note(`${name} (ms)`, performance.now() - start);
-  note(`${name}, of which reading the profile (ms)`, loaded - start);
+  note(`${name}, from the command (ms)`, performance.now() - start);
+ note(`${name}, from opening the address (ms)`, performance.now() - loaded);
   return { page, pid: server.pid, close: () => Promise.all([page.close(), server.stop()]) };
 }
 
@@ -100,7 +100,7 @@ async function besideSpeedscope(home) {
     await page.getByText("Left Heavy").waitFor({ timeout: 120_000 });
     await painted(page);
     note(`${name}: speedscope (ms)`, performance.now() - start);
-    note(`${name}: speedscope over ascribe`, (performance.now() - start) / results.get(`${name}: ascribe (ms)`).at(-1));
+    note(`${name}: speedscope over ascribe`, (performance.now() - start) / results.get(`${name}: ascribe, from the command (ms)`).at(-1));
     await page.close();
   }
 }

@@ -47,16 +47,21 @@ impl Selection<'_> {
     pub fn tree(&self, by: &[Axis], recursion: Recursion) -> Tree {
         let (groups, group_of) = self.groups(by);
         let mut amounts = self.amounts(by.iter().any(Axis::is_call_stack), groups.len(), &group_of);
-        amounts.sort_unstable_by_key(|amount| amount.0);
+        amounts.sort_unstable_by_key(|amount| Reverse(amount.0));
         amounts.dedup_by(|next, kept| {
             let is_same = next.0 == kept.0;
             kept.1 += if is_same { next.1 } else { 0 };
             is_same
         });
-        amounts.shrink_to_fit();
+
         let mut builder = Builder::new(&self.profile.forest, by, recursion);
-        for (key, value) in amounts.into_iter().filter(|amount| amount.1 != 0) {
+        amounts.retain(|amount| amount.1 != 0);
+        while let Some((key, value)) = amounts.pop() {
             builder.add(&groups[(key >> 32) as usize], key as u32, value);
+            // The list gives its memory back as the tree takes more.
+            if amounts.len() < amounts.capacity() / 2 {
+                amounts.shrink_to_fit();
+            }
         }
         builder.finish()
     }
