@@ -38,7 +38,7 @@ async function open(name, profile, fragment) {
   await settled(page);
   await painted(page);
   note(`${name}, from the command (ms)`, performance.now() - start);
- note(`${name}, from opening the address (ms)`, performance.now() - loaded);
+  note(`${name}, from opening the address (ms)`, performance.now() - loaded);
   return { page, pid: server.pid, close: () => Promise.all([page.close(), server.stop()]) };
 }
 
@@ -100,7 +100,10 @@ async function besideSpeedscope(home) {
     await page.getByText("Left Heavy").waitFor({ timeout: 120_000 });
     await painted(page);
     note(`${name}: speedscope (ms)`, performance.now() - start);
-    note(`${name}: speedscope over ascribe`, (performance.now() - start) / results.get(`${name}: ascribe, from the command (ms)`).at(-1));
+    note(
+      `${name}: speedscope over ascribe`,
+      (performance.now() - start) / results.get(`${name}: ascribe, from the command (ms)`).at(-1),
+    );
     await page.close();
   }
 }

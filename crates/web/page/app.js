@@ -45,8 +45,7 @@ export async function start(backend) {
       controls.showSums(state, drawn.sums);
       fill(strip, drawn.strip);
       fill(main, drawn.content);
-      main.id = `view-${view.id}`;
-      main.scrollTop = 0;
+      if (main.id !== `view-${view.id}`) [main.id, main.scrollTop] = [`view-${view.id}`, 0];
     });
     actions.forEach((action) => action());
     document.body.dataset.shows = fragment;

@@ -46,7 +46,7 @@ export function keepingPlace(change) {
   const focused = document.activeElement?.id;
   const scrolled = [...document.querySelectorAll(".scrolls[id]")].map(({ id, scrollTop }) => ({ id, scrollTop }));
   change();
-  for (const { id, scrollTop } of scrolled) document.getElementById(id)?.scrollTo({ top: scrollTop });
+  for (const { id, scrollTop } of scrolled) if (scrollTop) document.getElementById(id)?.scrollTo({ top: scrollTop });
   if (focused && document.activeElement === document.body) {
     document.getElementById(focused)?.focus({ preventScroll: true });
   }

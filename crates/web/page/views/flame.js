@@ -12,6 +12,7 @@ import { zoomTo } from "../state.js";
 /** @import { Frame } from "../parts/outline.js" */
 /** @import { Scene, View } from "../types.js" */
 
+const NARROWEST_PIXELS = 2;
 const MAX_FRAMES = 15_000;
 
 /** @type {View} */
@@ -20,7 +21,7 @@ export const flame = {
   title: "Flame graph",
   async render(scene) {
     const { state, width } = scene;
-    const outline = await askOutline(scene, { minShare: 1 / width, maxRows: MAX_FRAMES });
+    const outline = await askOutline(scene, { minShare: NARROWEST_PIXELS / width, maxRows: MAX_FRAMES });
     const { frames, zoomed } = framesOf(outline);
     const meaning = state.has("packages") ? packageMeanings(frames.slice(zoomed.depth)) : kindMeaning;
     const graph = new FlameCanvas(frames, zoomed, {
