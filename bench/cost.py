@@ -127,7 +127,7 @@ def compare(name: str, jvm: Jvm, warm_ups: int, rounds: int, rates: list[int]) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jdk", type=int, default=25, choices=[17, 21, 25])
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--rates", type=int, nargs="+", default=[1000, 5000], metavar="HZ")
     parser.add_argument("--workloads", nargs="+", default=["javac", "10", "100", "1000"], metavar="javac|DEPTH")
     arguments = parser.parse_args()
@@ -141,7 +141,7 @@ def main() -> None:
             words = ["javac", str(unpack_sources(scratch))] if is_javac else ["depth", workload]
             jvm = Jvm(arguments.jdk, scratch, words)
             with jvm.process:
-                name, warm_ups = ("warm javac", 50) if is_javac else (f"depth {workload}", 10)
+                name, warm_ups = ("warm javac", 40) if is_javac else (f"depth {workload}", 10)
                 compare(name, jvm, warm_ups, arguments.rounds, arguments.rates)
 
 

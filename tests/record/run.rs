@@ -24,10 +24,14 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// Says so where the test harness does not hide it.
+/// Prints where the test harness does not hide it.
+pub fn announce(line: &str) {
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
 pub fn skipped_without_root(what: &str) -> bool {
     if !is_root() {
-        writeln!(std::io::stderr(), "SKIPPED: {what} needs root").unwrap();
+        announce(&format!("SKIPPED: {what} needs root\n"));
     }
     !is_root()
 }

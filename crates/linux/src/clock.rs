@@ -14,11 +14,6 @@ pub fn monotonic() -> u64 {
     read(libc::CLOCK_MONOTONIC).unwrap_or(0)
 }
 
-/// How often the scheduler brings a running thread's account up to date.
-pub fn tick() -> u64 {
-    rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse).tv_nsec as u64
-}
-
 /// What to add to a monotonic time to get the time since the Unix epoch.
 pub fn epoch_offset() -> i64 {
     read(libc::CLOCK_REALTIME).unwrap_or(0) as i64 - monotonic() as i64

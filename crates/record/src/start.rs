@@ -31,6 +31,8 @@ pub(crate) struct Setting {
     pub began: Option<u64>,
     pub cpu_before_exec: u64,
     pub stack_ends: Option<StackEnds>,
+    /// Threads that started while the others were being attached.
+    pub found_late: FxHashSet<Pid>,
     pub agents: Vec<Channel>,
     pub notes: Vec<Diagnostic>,
 }
@@ -127,6 +129,7 @@ impl Capture {
             began: None,
             cpu_before_exec: 0,
             stack_ends: self.sampler.as_ref().and_then(Sampler::stack_ends),
+            found_late: self.sampler.as_ref().map(|sampler| sampler.late.clone()).unwrap_or_default(),
             agents: Vec::new(),
             notes,
         };

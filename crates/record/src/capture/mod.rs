@@ -4,6 +4,7 @@ mod backlog;
 mod events;
 mod gears;
 mod permission;
+mod plans;
 mod sampler;
 
 use std::io::PipeReader;

@@ -4,23 +4,22 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use ascribe_linux::bpf::{StackCopier, StackEnds};
-use ascribe_linux::perf::{Counter, Event, EventSpec, Rate, Record, Ring, Sample, Start};
+use ascribe_linux::perf::{Counter, EventSpec, Rate, Record, Ring, Sample, Start};
 use ascribe_linux::{Pid, clock, proc};
 use ascribe_model::Diagnostic;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::events::{Group, Opened, Outputs, Plan, Request};
 use super::gears::Gears;
+use super::plans::plans;
 use super::{Breakpoints, Input, Measure, explain_bpf_denial, explain_perf_denial, may_sample_kernel};
-use crate::{Engine, Error, Options, SECOND, SourceKind, Target};
+use crate::{Engine, Error, Options};
 
 const RINGS_BUDGET: usize = 32 << 20;
 const LARGEST_RING: usize = 4 << 20;
 /// A smaller one holds so few fragments that a short stall of the recorder loses some.
 pub(crate) const COMFORTABLE_RING: usize = 1 << 20;
 const SMALLEST_RING: usize = 128 << 10;
-/// Page faults and the like come in bursts that outrun the kernel's own choice of a period.
-const DISCRETE_PERIOD: u64 = 101;
 /// Descriptors left for everything else.
 const RESERVED_FILES: usize = 100;
 
@@ -32,7 +31,7 @@ pub(crate) struct Sampler {
     plans: Vec<Plan>,
     opened: FxHashMap<u64, Opened>,
     /// Threads that were found late, and so may have inherited events as well.
-    late: FxHashSet<Pid>,
+    pub late: FxHashSet<Pid>,
     /// For those and their descendants: whose events count.
     chosen_origin: FxHashMap<Pid, Pid>,
     gears: Option<Gears>,
@@ -51,42 +50,6 @@ pub(crate) fn allocate_rings(cpus: &[u32]) -> io::Result<(Vec<Ring>, usize)> {
             result => return result.map(|rings| (rings, size)),
         }
     }
-}
-
-fn counter_plan(name: &str, spec: EventSpec, index: usize) -> Result<Plan, Error> {
-    let refuse = |why: String| Err(Error::Counter { name: name.into(), why });
-    if spec.counter.is_kernel_only() && !spec.kernel {
-        return refuse("it happens in the kernel; set kernel.perf_event_paranoid to 1, or run with CAP_PERFMON".into());
-    }
-    match Event::open(&spec, 0, proc::online_cpus().first().copied().unwrap_or(0)) {
-        Ok(_) => Ok(Plan { spec, measure: Measure::Counter(index), is_fine_gear: false }),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => refuse(explain_perf_denial(&error)),
-        Err(_) => refuse("this machine cannot sample it (virtual machines often hide the PMU); `ascribe doctor` lists the events that work".into()),
-    }
-}
-
-fn plans(options: &Options, kernel: bool, gears: Option<&Gears>) -> Result<Vec<Plan>, Error> {
-    let at_exec = matches!(options.target, Target::Launch(_)) && options.delay.is_zero();
-    let spec = EventSpec {
-        counter: if options.samples_cpu() { Counter::CPU_CLOCK } else { Counter::DUMMY },
-        rate: Rate::Period(options.period()),
-        start: if at_exec { Start::OnExec } else { Start::OnEnable },
-        kernel,
-        tracking: true,
-    };
-    let mut plans = vec![Plan { spec, measure: Measure::CpuTime, is_fine_gear: false }];
-    if let Some(gears) = gears {
-        let spec = EventSpec { rate: Rate::Period(gears.fine_period), start: Start::OnEnable, tracking: false, ..spec };
-        plans.push(Plan { spec, measure: Measure::CpuTime, is_fine_gear: true });
-    }
-    for (index, source) in options.sources.iter().enumerate() {
-        if let SourceKind::Counter { name, counter, period } = source {
-            let usual = counter.is_discrete().then_some(if counter.is_kernel_only() { 1 } else { DISCRETE_PERIOD });
-            let rate = period.or(usual).map_or(Rate::Frequency((SECOND / options.period()).max(1)), Rate::Period);
-            plans.push(counter_plan(name, EventSpec { counter: *counter, rate, tracking: false, ..spec }, index)?);
-        }
-    }
-    Ok(plans)
 }
 
 impl Sampler {

@@ -10,8 +10,6 @@ use ascribe_model::Diagnostic;
 use super::{Copy, Decoder, Item};
 use crate::sources::Observed;
 
-pub(super) type AgentRecord = Box<Record>;
-
 pub(crate) struct Agent {
     pub channel: Channel,
     pub has_finished: bool,
@@ -47,7 +45,7 @@ impl Decoder {
                     self.exact.note_answer(capture.time, &capture.registers.into());
                 }
                 latest = capture_of(&mut record).map_or(until, |capture| capture.time).max(latest);
-                items.push((latest, Item::Agent(pid, Box::new(record))));
+                items.push((latest, Item::Agent(pid, record)));
             });
             let lost = agent.channel.lost();
             if lost > agent.lost {
@@ -70,17 +68,17 @@ impl Decoder {
         }
     }
 
-    pub(super) fn agent_record(&mut self, pid: Pid, mut record: AgentRecord) {
+    pub(super) fn agent_record(&mut self, pid: Pid, mut record: Record) {
         let (Some(began), Some(process)) = (self.world.began, self.world.processes.get_mut(&pid)) else {
-            return self.agent_message(pid, *record);
+            return self.agent_message(pid, record);
         };
         let Some(capture) = capture_of(&mut record).map(std::mem::take) else {
-            return self.agent_message(pid, *record);
+            return self.agent_message(pid, record);
         };
         // The target's clock is its own to set.
         let (time, tid) = (capture.time.min(clock::monotonic()), process.outer_id(capture.tid));
-        let is_lock = matches!(*record, Record::Lock { .. });
-        if !is_lock && (time < began || self.world.is_over && matches!(*record, Record::Cpu { .. })) {
+        let is_lock = matches!(record, Record::Lock { .. });
+        if !is_lock && (time < began || self.world.is_over && matches!(record, Record::Cpu { .. })) {
             return;
         }
         let frozen =
@@ -96,7 +94,7 @@ impl Decoder {
         };
         let needed_agent = !copy.frozen.is_empty() || copy.stack.len() > ascribe_linux::perf::FRAGMENT_BYTES;
         let (trace, _) = self.world.trace(pid, tid, copy, Vec::new());
-        let what = match *record {
+        let what = match record {
             Record::Cpu { weight_ns: 0, .. } => {
                 let Some(weight) = self.world.thread(pid, tid, time).copies.answered(needed_agent) else { return };
                 Observed::Cpu { trace, weight }

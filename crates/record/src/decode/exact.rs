@@ -75,20 +75,26 @@ impl Copies {
     }
 }
 
+/// An agent that was asked for, or why there is none.
+type Loaded = Result<Channel, String>;
+
 pub(super) struct ExactCopies {
     stack_ends: Option<StackEnds>,
+    /// Threads that may have two sets of events. Only perf's own samples say which set they are from.
+    doubled: FxHashSet<Pid>,
     period: u64,
     may_load_agent: bool,
     /// When and where our signal has lately interrupted threads.
     answers: VecDeque<(u64, (u64, u64))>,
     asked_for_agent: FxHashSet<Pid>,
-    loaded: (Sender<Result<Channel, String>>, Receiver<Result<Channel, String>>),
+    loaded: (Sender<Loaded>, Receiver<Loaded>),
 }
 
 impl ExactCopies {
     pub fn new(options: &Options, setting: &mut Setting) -> Self {
         Self {
             stack_ends: setting.stack_ends.take(),
+            doubled: std::mem::take(&mut setting.found_late),
             // Off perf's period, or one timer could always strike while the other is being handled.
             period: options.period() / 100 * 97,
             may_load_agent: matches!(options.target, Target::Attach(_)),
@@ -112,6 +118,12 @@ impl ExactCopies {
         self.answers.iter().any(|(answered, place)| answered.abs_diff(time) < MILLISECOND / 2 && trail.contains(place))
     }
 
+    pub fn inherit(&mut self, tid: Pid, parent: Pid) {
+        if self.doubled.contains(&parent) {
+            self.doubled.insert(tid);
+        }
+    }
+
     pub fn forget(&self, tid: Pid) {
         self.stack_ends.iter().for_each(|ends| ends.set(tid, None));
     }
@@ -122,7 +134,7 @@ impl ExactCopies {
         let Copies { stack_end: known, stack_moves, .. } =
             process.threads.get(&tid).filter(|it| it.ended_at.is_none())?.copies;
         let end = match extent {
-            _ if stack_moves > MAX_STACK_MOVES => return Some(false),
+            _ if stack_moves > MAX_STACK_MOVES || self.doubled.contains(&tid) => return Some(false),
             Extent::Root(sp) if known.is_none() => sp + ROOT_FRAME_BYTES,
             // The ring was full, or the stack is past BPF's limit.
             Extent::Beyond { sp, was_exact: false } if known.is_some_and(|end| end > sp) => return Some(true),

@@ -1,9 +1,12 @@
 //! The thread that follows processes, walks their samples' stacks, and offers each to the sources.
 
 mod agents;
+mod census;
+mod changes;
 mod exact;
 mod live_read;
 mod modules;
+mod names;
 mod outbox;
 mod process;
 mod refills;
@@ -17,11 +20,11 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender, SyncSender};
 use std::time::Duration;
 
-use ascribe_linux::perf::Sample;
+use ascribe_linux::perf::{Record, Sample};
 use ascribe_linux::{Pid, clock};
 use ascribe_model::Diagnostic;
 
-use agents::AgentRecord;
+use census::Census;
 use exact::ExactCopies;
 pub(crate) use outbox::{Code, Detail, Entry, JitMap, Report};
 pub(crate) use runtime::switch_on_exact_inlining;
@@ -40,12 +43,13 @@ const FINISH_WITHIN: u64 = 15 * SECOND;
 
 enum Item {
     Input(Input),
-    Agent(Pid, AgentRecord),
+    Agent(Pid, ascribe_attach::Record),
 }
 
 pub(crate) struct Decoder {
     world: World,
     sources: Vec<Box<dyn Source>>,
+    census: Census,
     exact: ExactCopies,
     shared: Arc<Shared>,
     breakpoints: Option<Sender<Breakpoints>>,
@@ -60,7 +64,7 @@ impl Decoder {
         let needs_agents_last_words = options.has(&crate::SourceKind::Alloc) || options.has(&crate::SourceKind::Lock);
         let mut world = World::new(options, setting);
         world.out.batch.metrics.extend(sources.iter().flat_map(|source| source.metrics()));
-        Self { world, sources, exact, shared, breakpoints, needs_agents_last_words }
+        Self { world, sources, census: Census::default(), exact, shared, breakpoints, needs_agents_last_words }
     }
 
     fn offer(&mut self, time: u64, pid: Pid, tid: Pid, what: Observed) {
@@ -103,6 +107,9 @@ impl Decoder {
             Input::Began => self.world.begin(time),
             Input::Sample(measure, sample) => self.sample(time, measure, sample),
             Input::Change(change) => {
+                if let Record::Forked { tid, parent_tid, .. } = change {
+                    self.exact.inherit(tid, parent_tid);
+                }
                 if let Some(tid) = self.world.apply(time, change) {
                     self.exact.forget(tid);
                 }
@@ -110,7 +117,7 @@ impl Decoder {
             Input::Lost { count, measure, weight } => {
                 let message = "records were lost because the recorder could not keep up; use a longer interval (-i)";
                 self.world.out.note(Diagnostic { count: count as i64, ..Diagnostic::warning("lost", message) });
-                self.world.distrust_tracking();
+                self.census.needs_search = true;
                 let root = self.world.root;
                 self.offer(time, root, root, Observed::Lost { measure, samples: count, weight });
             }
@@ -131,8 +138,9 @@ impl Decoder {
                 Item::Agent(pid, record) => self.agent_record(pid, record),
             }
         }
-        self.world.keep_house(until);
+        self.world.processes.values_mut().for_each(|process| process.name_threads(self.world.is_tracked, false));
         if self.world.began.is_some() {
+            self.census.take_if_due(&mut self.world, until);
             self.sources.iter_mut().for_each(|source| source.poll(&mut self.world));
         }
         self.release_exits(until);
@@ -140,7 +148,9 @@ impl Decoder {
 
     /// Takes what can be read of a process only while it lives.
     fn settle(&mut self, pid: Pid) {
-        self.world.name_threads(pid, true);
+        if let Some(process) = self.world.processes.get_mut(&pid) {
+            process.name_threads(self.world.is_tracked, true);
+        }
         if self.world.began.is_some() {
             self.sources.iter_mut().for_each(|source| source.settle(pid, &mut self.world));
         }

@@ -1,7 +1,7 @@
 //! `-e alloc`: sampled Java allocations, and the part of them that is still live at the end.
 
 use ascribe_linux::Pid;
-use ascribe_model::{Metric, Unit, metric};
+use ascribe_model::{Metric, Track, Unit, metric};
 use rustc_hash::FxHashMap;
 
 use super::{Observation, Observed, Source, Timer};
@@ -12,7 +12,7 @@ pub(super) struct Alloc {
     allocated: Metric,
     live: Metric,
     /// By process and the agent's id of the object, which it reuses.
-    followed: FxHashMap<(Pid, u64), (Pid, Entry)>,
+    followed: FxHashMap<(Pid, u64), (Track, Entry)>,
     tidying: Timer,
 }
 
@@ -33,12 +33,14 @@ impl Source for Alloc {
             Observed::Alloc { ref trace, ref class, bytes, object } => {
                 let entry = Entry::sample(time, self.allocated.id, bytes, Code::JavaStack(trace.clone()))
                     .with(Detail::Class(class.clone()));
-                self.followed.extend(object.map(|object| ((pid, object), (tid, entry.clone()))));
+                self.followed.extend(
+                    object.map(|object| ((pid, object), (world.thread(pid, tid, time).track.clone(), entry.clone()))),
+                );
                 world.emit(pid, tid, entry);
             }
             Observed::Live { object, bytes } => {
-                if let Some((tid, allocation)) = self.followed.remove(&(pid, object)) {
-                    world.emit(pid, tid, Entry { time, metric: self.live.id, value: bytes, ..allocation });
+                if let Some((track, allocation)) = self.followed.remove(&(pid, object)) {
+                    world.emit_on(track, Entry { time, metric: self.live.id, value: bytes, ..allocation });
                 }
             }
             _ => {}

@@ -1,8 +1,9 @@
 //! `-e wall`: every thread's elapsed time, on and off the CPU, without a signal to any thread that sleeps.
 //!
-//! Time on the CPU comes from the CPU samples. The rest comes from polling the scheduler's account of each thread: what
-//! has elapsed and was neither running nor runnable was blocked. That amount is exact whenever the thread is seen
-//! blocked, so the polls only decide which stack gets it, and their timing cannot bias the totals.
+//! Time on the CPU comes from the CPU samples, and time waiting for one from the scheduler's account. A poll that finds
+//! a thread blocked stands for the time halfway to the polls on either side, which is unbiased for waits of any length.
+//! But on a busy machine the recorder tends to get its turn just when threads block. So the weights are corrected
+//! towards the exact blocked time: what has elapsed and was neither running nor runnable.
 
 use std::sync::Arc;
 
@@ -26,6 +27,9 @@ const LONGEST_POLL: u64 = 4 * MILLISECOND;
 const LONGEST_PIECE: u64 = 500 * MILLISECOND;
 /// A running thread's account lags by up to a tick, or by its wait for a CPU.
 const LAG: u64 = 100 * MILLISECOND;
+const LARGEST_CORRECTION: f64 = 4.0;
+/// A thread's waits may get this much more than it has been blocked for so far.
+const LARGEST_ADVANCE: i64 = 30 * MILLISECOND as i64;
 const COPY_SIZES: [usize; 3] = [16 << 10, 128 << 10, 2 << 20];
 
 /// A stretch of blocked time under one stack.
@@ -86,10 +90,12 @@ fn blocked_stack(
 }
 
 impl Watched {
-    /// Moves up to `most` of what is owed to the current wait.
-    fn pay(&mut self, most: u64) {
+    /// Credits the current wait with `sampled` time, corrected by what is owed.
+    fn pay(&mut self, sampled: u64) {
         if let Some(wait) = &mut self.wait {
-            let paid = self.owed.clamp(0, most.min(i64::MAX as u64) as i64);
+            let correction = (self.owed as f64 - sampled as f64) / LAG as f64;
+            let corrected = (sampled as f64 * (1.0 + correction).clamp(0.0, LARGEST_CORRECTION)) as i64;
+            let paid = corrected.min(self.owed + LARGEST_ADVANCE).max(0);
             wait.length += paid as u64;
             self.owed -= paid;
         }
@@ -125,7 +131,7 @@ impl Watched {
         // A thread that has been woken looks unchanged until it gets a CPU.
         let may_be_woken = now - self.ran_at < SECOND;
         if !has_run && self.wait.is_some() && (!may_be_woken || self.files.blocked().is_some()) {
-            self.pay(u64::MAX);
+            self.pay(elapsed);
             if self.wait.as_ref()?.length >= (now - self.ran_at).clamp(LONGEST_PIECE, 10 * LONGEST_PIECE) / 2 {
                 self.flush(metric, world);
             }
@@ -134,13 +140,11 @@ impl Watched {
 
         self.ran_at = now;
         let next = self.files.blocked().and_then(|blocked| blocked_stack(world, self.files, blocked, schedule));
-        // Two waits share what lies between them. A running thread's account lags by half a tick on average.
-        let owed = self.owed.max(0) as u64;
-        self.pay(if next.is_some() { owed / 2 } else { owed.saturating_sub(clock::tick() / 2).min(elapsed) });
+        self.pay(elapsed / 2);
         self.flush(metric, world);
+        self.wait = next.map(|(trace, detail)| Wait { trace, detail, start: now - elapsed / 2, length: 0 });
+        self.pay(elapsed / 2);
         let owed = self.owed.max(0) as u64;
-        self.wait = next.map(|(trace, detail)| Wait { trace, detail, start: now.saturating_sub(owed), length: 0 });
-        self.pay(u64::MAX);
         if self.wait.is_none() && has_run && owed > 2 * LAG {
             let unseen =
                 Entry::counted(now.saturating_sub(owed), now, metric.id, owed - LAG, Code::Marker(marker::UNKNOWN));
@@ -169,8 +173,9 @@ impl Wall {
         let ended: Vec<_> = self.threads.extract_if(|_, watched| living(world, watched.files).is_err()).collect();
         for (_, mut watched) in ended {
             if let Err(Some(ended_at)) = living(world, watched.files) {
-                watched.owed += ended_at.saturating_sub(watched.polled_at) as i64 / 2;
-                watched.pay(u64::MAX);
+                let sampled = ended_at.saturating_sub(watched.polled_at) / 2;
+                watched.owed += sampled as i64;
+                watched.pay(sampled);
                 watched.flush(&self.metric, world);
             }
         }
