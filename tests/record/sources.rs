@@ -34,11 +34,12 @@ fn allocation_by_class_and_call_path_and_what_is_still_live() {
             ["byte[]", "Allocations.large"],
         ];
         // JDK 11's own sampler picks too soon after a large object.
-        assert_amounts(&recorded, "alloc", if version == 11 { 0.1 } else { 0.05 }, &parts);
+        let bias = if version == 11 { 0.05 } else { 0.0 };
+        assert_amounts(&recorded, "alloc", bias + 0.05, &parts);
         let live = recorded.profile.stacks("--metric live --by class,code");
-        assert_near(live.with(&["long[]", "Allocations.kept"]).total(), said(&recorded, "live"), 0.07);
+        assert_near(live.with(&["long[]", "Allocations.kept"]).total(), said(&recorded, "live"), bias + 0.07);
         assert!(live.share(&["Allocations.small"]) < 0.01);
-        assert!(live.0.iter().all(|(path, _)| !path[path.len() - 1].contains("::")), "the agent's own frames show");
+        assert_eq!(live.with(&["ascribe_agent*"]).total(), 0.0);
     }
 }
 

@@ -9,6 +9,7 @@ mod states;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use ascribe_attach::is_agent;
 use ascribe_linux::{clock, proc};
 use ascribe_model::{Attributes, Event, Id, SymbolKind, Total};
 
@@ -65,9 +66,11 @@ impl Scribe {
             Code::Stack(trace) => self.namer.name(trace, &mut self.catalog, &mut self.path),
             Code::JavaStack(trace) => {
                 self.namer.name(trace, &mut self.catalog, &mut self.path);
-                let is_java =
-                    |&frame: &Id| self.catalog.symbol_of(frame).is_some_and(|symbol| symbol.kind == SymbolKind::Java);
-                self.path.truncate(self.path.iter().rposition(is_java).map_or(usize::MAX, |youngest| youngest + 1));
+                let symbols = || self.path.iter().map(|&frame| self.catalog.symbol_of(frame));
+                let youngest_java = symbols().rposition(|symbol| symbol.is_some_and(|it| it.kind == SymbolKind::Java));
+                // The JVM also allocates for itself, with no Java frame.
+                let agent = || symbols().position(|symbol| symbol.is_some_and(|it| is_agent(&it.module)));
+                self.path.truncate(youngest_java.map(|youngest| youngest + 1).or_else(agent).unwrap_or(usize::MAX));
             }
         }
         let event = Event {
