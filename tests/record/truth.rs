@@ -133,8 +133,11 @@ fn two_thousand_idle_threads_under_a_file_limit() {
 
 #[test]
 fn virtual_threads() {
+    // The program counts steps, which stand for CPU time only if both threads run on the same carrier.
+    let one_carrier = "-Djdk.virtualThreadScheduler.parallelism=1 -Djdk.virtualThreadScheduler.maxPoolSize=1";
     let variants = ["", "-Xint", "-XX:TieredStopAtLevel=1", "-XX:+UseZGC"];
-    let targets = variants.iter().flat_map(|flags| on(&[21, 25], &format!("-Dseconds=3 {flags} Virtual")));
+    let targets =
+        variants.iter().flat_map(|flags| on(&[21, 25], &format!("-Dseconds=3 {one_carrier} {flags} Virtual")));
     assert_scores(targets, 98.0, |target| score_with_housekeeping(target, 94.0));
 }
 
