@@ -8,6 +8,16 @@ use std::sync::{LazyLock, Mutex};
 
 pub const JDKS: [u32; 5] = [8, 11, 17, 21, 25];
 
+/// Whether to run every case on every version, which takes several times as long.
+pub fn is_thorough() -> bool {
+    std::env::var_os("ASCRIBE_THOROUGH").is_some()
+}
+
+/// The JDKs for a case that is slow on all: `usual`, or all in a thorough run.
+pub fn jdks(usual: &[u32]) -> Vec<u32> {
+    if is_thorough() { &JDKS } else { usual }.to_vec()
+}
+
 pub fn text(path: impl AsRef<Path>) -> String {
     path.as_ref().to_str().unwrap().into()
 }

@@ -40,6 +40,8 @@ impl Attributes {
     pub const CLASS: &str = "class";
     /// `live-read` when the older part of the stack was read after the sample was taken.
     pub const STACK: &str = "stack";
+    /// The name of a span.
+    pub const SPAN: &str = "span";
 
     pub fn new<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let values: BTreeMap<String, String> =

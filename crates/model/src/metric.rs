@@ -14,6 +14,19 @@ pub const PAUSE: &str = "pause";
 pub const RUNNABLE: &str = "runnable";
 /// Time that the program's cgroup was stopped for having used up its CPU quota.
 pub const THROTTLED: &str = "throttled";
+/// Time that a thread was stalled on memory.
+pub const MEMORY: &str = "memory";
+/// Cycles that sampled loads took, where the hardware tells.
+pub const LATENCY: &str = "latency";
+pub const CALLS: &str = "calls";
+/// The time inside each invocation or tagged scope that was timed. [`crate::Attributes::SPAN`] names it.
+pub const SPAN: &str = "span";
+pub const LAUNCHES: &str = "launches";
+pub const KERNEL_TIME: &str = "kernel-time";
+pub const TRANSFER_TIME: &str = "transfer-time";
+pub const TRANSFER_BYTES: &str = "transfer-bytes";
+pub const COMPILE_TIME: &str = "compile-time";
+pub const ENERGY: &str = "energy";
 /// Not stored by the recorder: the sum of [`crate::Event::samples`] over `cpu`, or over `wall` without `cpu`.
 pub const SAMPLES: &str = "samples";
 

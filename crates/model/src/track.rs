@@ -10,10 +10,12 @@ named_enum! {
         Compiler = "compiler",
         /// The JVM's other own threads.
         Vm = "vm",
+        /// An accelerator's queue.
+        Device = "device",
     }
 }
 
-/// A thread. A renamed thread is written again under the same id, and the highest revision counts.
+/// A thread or a device queue. A renamed thread is written again under the same id, and the highest revision counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Track {
     pub id: Id,

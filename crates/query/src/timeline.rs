@@ -85,6 +85,7 @@ impl Profile {
             Role::Gc => 2,
             Role::Compiler => 3,
             Role::Vm => 4,
+            Role::Device => 5,
         }
     }
 
