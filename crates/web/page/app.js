@@ -6,7 +6,7 @@ import { Controls } from "./parts/controls.js";
 import { Header } from "./parts/header.js";
 import { hideTooltip } from "./parts/tooltip.js";
 import { NO_FILTERS, State } from "./state.js";
-import { VIEWS } from "./views/index.js";
+import { viewsOf } from "./views/index.js";
 
 /** @import { Ask, Scene, View } from "./types.js" */
 
@@ -21,14 +21,15 @@ export async function start(backend) {
   const about = await ask("about", {}, {}).catch(showFatal);
   if (!about) return;
   document.title = `${about.title} – ascribe`;
-  const [header, controls] = [new Header(about), new Controls(about)];
+  const views = viewsOf(about);
+  const [header, controls] = [new Header(about, views), new Controls(about)];
   const [strip, main] = [h("div", { class: "strip" }), h("main", { class: "scrolls" })];
   fill(document.body, header.element, controls.element, strip, main);
   let latest = 0;
 
   const render = async () => {
     const [turn, state, fragment] = [++latest, new State(), location.hash];
-    const view = VIEWS.find(({ id }) => id === state.get("view")) ?? VIEWS[0];
+    const view = views.find(({ id }) => id === state.get("view")) ?? views[0];
     document.body.ariaBusy = "true";
     document.documentElement.dataset.theme = state.get("theme") ?? (PREFERS_DARK.matches ? "dark" : "light");
     keepingPlace(() => {

@@ -87,6 +87,7 @@
  * @property {string} id
  * @property {string} title
  * @property {boolean} [showsTime] It has its own chart over time, and needs no strip above it.
+ * @property {(about: About) => boolean} [suits] Whether the profile has what it shows. Without this, every one has.
  * @property {(scene: Scene) => Promise<HTMLElement>} render
  */
 

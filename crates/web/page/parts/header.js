@@ -2,14 +2,13 @@
 
 import { fill, h } from "../dom.js";
 import { State } from "../state.js";
-import { VIEWS } from "../views/index.js";
 
 /** @import { About, View } from "../types.js" */
 
 const TYPING_PAUSE = 200;
 
 const KEYS = [
-  [`1 to ${VIEWS.length}`, "Switch the view"],
+  ["1 to 9", "Switch the view"],
   ["/", "Search"],
   ["Arrows", "Move in the flame graph; move, open and close in a tree"],
   ["Enter", "Zoom to the frame; in a tree, show its callers"],
@@ -28,9 +27,14 @@ export class Header {
     "aria-label": "Search",
   });
   #typing = 0;
+  #views;
 
-  /** @param {About} about */
-  constructor(about) {
+  /**
+   * @param {About} about
+   * @param {View[]} views
+   */
+  constructor(about, views) {
+    this.#views = views;
     const help = helpDialog(about);
     this.element = h(
       "header",
@@ -69,7 +73,7 @@ export class Header {
   update(state, current) {
     const tab = (/** @type {View} */ { id, title }) =>
       h("a", { id: `tab-${id}`, href: state.href({ view: id }), "aria-current": id === current.id && "page" }, title);
-    fill(this.#tabs, VIEWS.map(tab));
+    fill(this.#tabs, this.#views.map(tab));
     if (!this.#typing) this.#search.value = state.get("search") ?? "";
   }
 
@@ -84,7 +88,7 @@ export class Header {
       if (event.key === "Escape") target.blur();
       return;
     }
-    const view = VIEWS[Number(event.key) - 1];
+    const view = this.#views[Number(event.key) - 1];
     if (view) state.go({ view: view.id });
     else if (event.key === "/") this.#search.select();
     else if (event.key === "?") help.showModal();

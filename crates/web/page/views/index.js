@@ -8,4 +8,9 @@ import { source } from "./source.js";
 import { timeline } from "./timeline.js";
 import { tree } from "./tree.js";
 
-export const VIEWS = [overview, flame, tree, methods, callers, source, timeline];
+const VIEWS = [overview, flame, tree, methods, callers, source, timeline];
+
+/** @param {import("../types.js").About} about */
+export function viewsOf(about) {
+  return VIEWS.filter((view) => view.suits?.(about) ?? true);
+}
