@@ -12,9 +12,10 @@ fn variable(name: &str) -> String {
 }
 
 fn main() {
-    for input in ["../agent", "../wire"] {
+    for input in ["../agent", "../classfile", "../wire"] {
         println!("cargo::rerun-if-changed={input}");
     }
+    println!("cargo::rerun-if-env-changed=JAVA_HOME");
     let out = PathBuf::from(variable("OUT_DIR"));
     let target = variable("TARGET");
     let status = Command::new(variable("CARGO"))

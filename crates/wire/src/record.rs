@@ -88,10 +88,12 @@ pub enum NoteCode {
     /// Captures on virtual threads come without their frozen frames.
     FrozenUnsupported,
     RecompileFailed,
+    /// A feature that rewrites classes could not start.
+    RewriteFailed,
 }
 
 impl NoteCode {
-    const ALL: [NoteCode; 9] = [
+    const ALL: [NoteCode; 10] = [
         NoteCode::SignalClash,
         NoteCode::TimerFailed,
         NoteCode::StackUnreadable,
@@ -101,6 +103,7 @@ impl NoteCode {
         NoteCode::LockUnsupported,
         NoteCode::FrozenUnsupported,
         NoteCode::RecompileFailed,
+        NoteCode::RewriteFailed,
     ];
 
     /// A stable name for diagnostics.
@@ -115,6 +118,7 @@ impl NoteCode {
             NoteCode::LockUnsupported => "lock-unsupported",
             NoteCode::FrozenUnsupported => "frozen-unsupported",
             NoteCode::RecompileFailed => "recompile-failed",
+            NoteCode::RewriteFailed => "rewrite-failed",
         }
     }
 }

@@ -14,6 +14,7 @@ pub enum Event {
     VmInit = 50,
     VmDeath = 51,
     ThreadStart = 52,
+    ClassFileLoadHook = 54,
     CompiledMethodLoad = 68,
     MonitorContendedEnter = 75,
     MonitorContendedEntered = 76,
@@ -67,6 +68,7 @@ impl Jvmti {
     functions! {
         17 fn get_current_thread(thread: &mut Option<Object>) -> i32;
         44 fn is_modifiable_class(class: Object, result: &mut bool) -> i32;
+        45 fn allocate(size: i64, memory: &mut *mut u8) -> i32;
         46 fn deallocate(memory: *const c_void) -> i32;
         47 fn get_class_signature(class: Object, signature: &mut *const c_char, generic: *mut c_void) -> i32;
         64 fn get_method_declaring_class(method: Method, class: &mut Option<Object>) -> i32;
@@ -135,10 +137,21 @@ impl Jvmti {
         thread
     }
 
-    pub fn is_modifiable(self, class: Object) -> bool {
-        let mut result = false;
-        self.is_modifiable_class(class, &mut result);
-        result
+    /// JDK 8 calls the classes behind lambdas and method handles modifiable, and breaks them when it retransforms them.
+    pub fn can_retransform(self, class: Object) -> bool {
+        let is_numbered = |name: &str| name.rsplit('/').next().is_some_and(|last| last.starts_with(char::is_numeric));
+        let mut is_modifiable = false;
+        self.is_modifiable_class(class, &mut is_modifiable);
+        is_modifiable && self.class_name(class).is_some_and(|name| !is_numbered(&name))
+    }
+
+    /// A copy of `bytes` for the JVM to free.
+    pub fn copy(self, bytes: &[u8]) -> Option<*mut u8> {
+        let mut memory = ptr::null_mut();
+        (self.allocate(bytes.len() as i64, &mut memory) == 0 && !memory.is_null()).then_some(())?;
+        // SAFETY: the JVM has just allocated this many bytes.
+        unsafe { memory.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Some(memory)
     }
 
     pub fn declaring_class(self, method: Method) -> Option<Object> {

@@ -2,12 +2,14 @@
 
 mod alloc;
 mod frozen;
+mod helpers;
 mod jni;
 mod jvmti;
 mod live;
 mod locks;
 mod rebind;
 mod recompile;
+mod rewrite;
 mod service;
 mod vmstructs;
 mod waits;
@@ -108,7 +110,8 @@ fn must_find_threads(session: &Session) -> bool {
 }
 
 fn uses_jvmti(session: &Session) -> bool {
-    session.config.alloc_interval.is_some() || session.config.lock_threshold.is_some() || must_find_threads(session)
+    let has_source = session.config.alloc_interval.is_some() || session.config.lock_threshold.is_some();
+    has_source || must_find_threads(session) || rewrite::is_wanted(session)
 }
 
 impl Jvm {
@@ -167,6 +170,7 @@ impl Jvm {
             if session.config.recompile && session.invitation.is_none() {
                 recompile::discard_compiled_code(self, session, jni);
             }
+            rewrite::start(self, session, jni);
             self.jvmti.get().map(|&jvmti| locks::start(self, jvmti, session, jni))
         });
         let is_served = service::spawn();
@@ -221,6 +225,7 @@ impl Jvm {
     fn detach(&self, jni: Option<Jni>) {
         if let Some(jni) = jni {
             session::with(|session| self.stop_sources(session, jni));
+            session::with(|session| rewrite::stop(self, session, jni));
             self.jvmti.get().map(|jvmti| jvmti.switch(Event::ThreadStart, false));
             live::forget_all(jni);
         }

@@ -1,4 +1,4 @@
-//! Replaces the implementation of one of the JDK's native methods.
+//! Sets the implementation of a native method in one of the JDK's packages.
 //!
 //! HotSpot prints a warning when `RegisterNatives` does that, unless a Java method of the boot loader called the
 //! native code that asks. So the request passes through a small class that the agent defines there.
@@ -38,7 +38,7 @@ const CLASS_FILE: &[&[u8]] = &[
 ];
 
 /// The binding that `on_bind` is to make. It takes it away on success.
-static REQUEST: Mutex<Option<(NativeMethod, usize)>> = Mutex::new(None);
+static REQUEST: Mutex<Option<(Object, &CStr, &CStr, usize)>> = Mutex::new(None);
 
 #[derive(Clone, Copy)]
 pub struct NativeMethod {
@@ -58,11 +58,16 @@ impl NativeMethod {
     }
 
     pub fn bind(&self, jni: Jni, function: usize) -> Option<()> {
-        let class = own_class(jni)?;
-        *lock(&REQUEST) = Some((*self, function));
-        jni.run(class, c"run")?;
-        lock(&REQUEST).take().is_none().then_some(())
+        bind(jni, self.class, self.name, self.signature, function)
     }
+}
+
+/// `class` must be a global reference.
+pub fn bind(jni: Jni, class: Object, name: &'static CStr, signature: &'static CStr, function: usize) -> Option<()> {
+    let own_class = own_class(jni)?;
+    *lock(&REQUEST) = Some((class, name, signature, function));
+    jni.run(own_class, c"run")?;
+    lock(&REQUEST).take().is_none().then_some(())
 }
 
 /// The class that the agent defines, once.
@@ -76,9 +81,7 @@ pub fn own_class(jni: Jni) -> Option<Object> {
 
 extern "C" fn on_bind(jni: Jni, _class: Object) {
     guarded(|| {
-        let is_bound = |&mut (method, function): &mut (NativeMethod, usize)| {
-            jni.bind(method.class, method.name, method.signature, function).is_some()
-        };
-        lock(&REQUEST).take_if(is_bound)
+        lock(&REQUEST)
+            .take_if(|&mut (class, name, signature, function)| jni.bind(class, name, signature, function).is_some())
     });
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ascribe_wire::{NoteCode, now};
 
-use super::jni::{Jni, Method, Object};
+use super::jni::{Jni, Method};
 use super::jvmti::{Capability, Event, Jvmti};
 use super::vmstructs::VmStructs;
 use super::{Jvm, rebind};
@@ -71,12 +71,6 @@ fn endless_loop_detector(structs: VmStructs) -> Option<impl Fn(Method, u32) -> O
     })
 }
 
-/// JDK 8 calls the classes behind lambdas and method handles modifiable, and breaks them when it retransforms them.
-fn is_anonymous(jvmti: Jvmti, class: Object) -> bool {
-    let is_numbered = |name: &str| name.rsplit('/').next().is_some_and(|last| last.starts_with(char::is_numeric));
-    jvmti.class_name(class).is_none_or(|name| is_numbered(&name))
-}
-
 /// A JVM that does not record this drops all code at its first retransformation, of whatever class.
 fn records_what_code_came_from(structs: VmStructs) -> bool {
     let could_redefine = structs.address(c"JvmtiExport", c"_can_hotswap_or_post_breakpoint").and_then(memory::bytes);
@@ -105,7 +99,7 @@ fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> 
     }
     let mut classes = Vec::new();
     for class in compiled.into_iter().filter_map(|method| jvmti.declaring_class(method)) {
-        if jvmti.tag(class) != HANDLED && jvmti.is_modifiable(class) && !is_anonymous(jvmti, class) {
+        if jvmti.tag(class) != HANDLED && jvmti.can_retransform(class) {
             jvmti.set_tag(class, HANDLED);
             classes.push(class);
         } else {

@@ -1,0 +1,67 @@
+//! Collects what is to be inserted into one method.
+
+use std::collections::BTreeMap;
+
+use crate::assembler::{Assembler, Local, Snippet};
+use crate::class::Method;
+use crate::code::{Code, Instruction};
+use crate::descriptor::Type;
+use crate::frames::{self, Value};
+use crate::pool::Pool;
+
+/// Where inserted code runs. It must leave the stack as it found it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    /// Once, at the start. It must set every added local.
+    Entry,
+    /// Before each return, with the result on the stack.
+    Return,
+    /// When an exception leaves the method, with the exception on the stack. In a constructor this misses what the
+    /// call of `super` or `this` throws.
+    Unwind,
+    /// At the start of each of the method's own exception handlers. Code in a handler that covers itself would keep
+    /// the JIT from compiling the method, so there it follows the covered part.
+    Catch,
+    /// On every path to the instruction at this offset.
+    Before(u16),
+    /// When the instruction at this offset, which must not be a jump, completes.
+    After(u16),
+}
+
+pub struct Editor<'a> {
+    pub(crate) method: &'a Method<'a>,
+    pub(crate) code: &'a Code<'a>,
+    pub(crate) pool: &'a mut Pool,
+    pub(crate) locals: Vec<Value>,
+    pub(crate) snippets: BTreeMap<Place, Snippet>,
+}
+
+impl<'a> Editor<'a> {
+    pub fn method(&self) -> &'a Method<'a> {
+        self.method
+    }
+
+    pub fn instructions(&self) -> &'a [Instruction<'a>] {
+        &self.code.instructions
+    }
+
+    pub fn pool(&self) -> &Pool {
+        self.pool
+    }
+
+    pub fn add_local(&mut self, declared: Type) -> Local {
+        // A slot that wraps around is never written out: the number of locals does not fit either.
+        let slot = self.code.max_locals.wrapping_add(frames::slots(&self.locals) as u16);
+        self.locals.push(Value::of(declared, self.pool));
+        Local::new(slot, declared)
+    }
+
+    /// Appends to the code at `place`.
+    pub fn at(&mut self, place: Place) -> Assembler<'_> {
+        Assembler { snippet: self.snippets.entry(place).or_default(), pool: self.pool }
+    }
+
+    pub(crate) fn inserted(&self, place: Place) -> &[u8] {
+        self.snippets.get(&place).map_or(&[], |snippet| &snippet.bytes)
+    }
+}
