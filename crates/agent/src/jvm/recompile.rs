@@ -29,8 +29,14 @@ pub fn discard_compiled_code(jvm: &Jvm, session: &Session, jni: Jni) {
         return;
     }
     let discard = |jvmti| jni.with_locals(1 << 16, || retransform_owners(jvm.structs, jvmti, jni));
-    if Jvmti::temporary(jvm.vm, discard).is_none() {
-        session.note(NoteCode::RecompileFailed, "the JVM kept compiled code whose inlining data is coarse");
+    let kept = "the JVM kept compiled code whose inlining data is coarse";
+    match Jvmti::temporary(jvm.vm, discard) {
+        None => session.note(NoteCode::RecompileFailed, kept),
+        Some(spared) if spared.is_empty() => {}
+        Some(spared) => {
+            let names = Vec::from_iter(spared).join(", ").replace('/', ".");
+            session.note(NoteCode::RecompileFailed, &format!("{kept}, in classes whose loop never returns: {names}"));
+        }
     }
 }
 
@@ -50,9 +56,13 @@ fn compiled_methods(jvmti: Jvmti) -> Option<BTreeSet<Method>> {
 /// Returns a test for whether calls of a method may be hot loops that never return, given how many are in progress:
 /// it has code that is entered in the middle of a loop, and was not called much more often than that.
 fn endless_loop_detector(structs: VmStructs) -> Option<impl Fn(Method, u32) -> Option<bool>> {
-    /// No JDK keeps more bits of state below the count. Newer ones keep fewer, which only errs towards "endless".
-    const COUNT_SHIFT: u32 = 3;
+    /// In `MethodData`, the invocation counter and three more words of 32 bits come before `_tenure_traps`.
+    const COUNTER_BEFORE_TRAPS: usize = 16;
 
+    // The bits of state below a count. Taking too many only errs towards "endless".
+    let shift = if structs.version() >= Some(17) { 1 } else { 3 };
+    let profile = structs.offset(c"Method", c"_method_data")?;
+    let profiled_invocations = structs.offset(c"MethodData", c"_tenure_traps").map(|it| it - COUNTER_BEFORE_TRAPS);
     let head = structs.offset(c"InstanceKlass", c"_osr_nmethods_head")?;
     let link = structs.offset(c"nmethod", c"_osr_link")?;
     let owner = structs.offset(c"nmethod", c"_method").or_else(|| structs.offset(c"CompiledMethod", c"_method"))?;
@@ -64,10 +74,10 @@ fn endless_loop_detector(structs: VmStructs) -> Option<impl Fn(Method, u32) -> O
         let first = memory::word(holder(method)? + head);
         let list = std::iter::successors(first, |code| memory::word(code + link)).take_while(|&code| code != 0);
         let loops = list.take(1024).any(|code| memory::word(code + owner) == Some(method));
-        Some(
-            loops
-                && memory::half_word(memory::word(method + counters)? + invocations)? >> COUNT_SHIFT <= 2 * in_progress,
-        )
+        let count = |table, counter| Some(memory::half_word(memory::word(method + table)? + counter)? >> shift);
+        // Once a method is profiled, which a long loop brings about in its first call, its calls are counted there.
+        let later = profiled_invocations.and_then(|counter| count(profile, counter)).unwrap_or(0);
+        Some(loops && count(counters, invocations)?.saturating_add(later) <= 2 * in_progress)
     })
 }
 
@@ -77,13 +87,15 @@ fn records_what_code_came_from(structs: VmStructs) -> bool {
     could_redefine != Some([0]) || structs.is_on(c"AlwaysRecordEvolDependencies") == Some(true)
 }
 
-fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> {
+/// Returns the names of the classes that it spared.
+fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<BTreeSet<String>> {
     // Asked first, since the capability changes the answer.
     let needs_each_class = records_what_code_came_from(structs);
     jvmti.add(Capability::RetransformClasses)?;
     jvmti.retransform(&[rebind::own_class(jni)?]).then_some(())?;
+    let mut spared = BTreeSet::new();
     if !needs_each_class {
-        return Some(());
+        return Some(spared);
     }
     jvmti.add(Capability::TagObjects)?;
     let compiled = compiled_methods(jvmti)?;
@@ -94,7 +106,9 @@ fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> 
     running.sort_unstable();
     for calls in running.chunk_by(PartialEq::eq) {
         if compiled.contains(&calls[0]) && is_endless(calls[0], calls.len() as u32) != Some(false) {
-            jvmti.set_tag(jvmti.declaring_class(calls[0])?, HANDLED);
+            let class = jvmti.declaring_class(calls[0])?;
+            jvmti.set_tag(class, HANDLED);
+            spared.extend(jvmti.class_name(class));
         }
     }
     let mut classes = Vec::new();
@@ -113,5 +127,5 @@ fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<()> 
             batch.chunks(1).take_while(|_| now() < deadline).for_each(|class| _ = jvmti.retransform(class));
         }
     }
-    (now() < deadline).then_some(())
+    (now() < deadline).then_some(spared)
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ascribe_attach::{Config, Error, attach};
+use ascribe_attach::{Config, Error, NoteCode, attach};
 
 use crate::programs::{JDKS, java, native};
 use crate::target::{Target, assert_near};
@@ -108,7 +108,7 @@ fn recompile_replaces_code_and_spares_endless_loops() {
         lines.extend(target.end().output);
         let was_redefined = |class: &str| lines.iter().any(|line| line.contains(&format!("redefined name={class},")));
         assert!((jdk < 25 || was_redefined("Commands")) && !was_redefined("Burn$Loop"), "JDK {jdk}");
-        assert_eq!(target.notes(), []);
+        assert_eq!(target.notes().contains(&NoteCode::RecompileFailed), was_redefined("Commands"), "JDK {jdk}");
     }
 }
 
