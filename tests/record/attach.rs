@@ -5,7 +5,7 @@ use std::fs;
 use ascribe_linux::proc;
 
 use crate::profile::assert_near;
-use crate::programs::{JDKS, java, trap, words};
+use crate::programs::{java, jdks, trap, words};
 use crate::run::{
     Recorded, Recorder, Running, after, command, eventually, only_child, signal, skipped_without_root, turn,
     without_perf,
@@ -48,7 +48,7 @@ fn a_native_process_gets_no_signal_and_ctrl_c_saves() {
 #[test]
 fn coarse_inlining_is_reported_and_recompiling_mends_it() {
     let _turn = turn();
-    for version in JDKS {
+    for version in jdks(&[8, 17, 25]) {
         let service = Running::ready(&mut command(&java(version, "Service")));
         let coarse = attach(service.pid(), "-d 500ms");
         assert_service(&coarse);

@@ -1,8 +1,8 @@
 //! The target behaves as it does alone.
 
 use crate::profile::assert_near;
-use crate::programs::{JDKS, build, java, trap, words};
-use crate::run::{Recorder, Running, command, eventually, record, signal, turn};
+use crate::programs::{build, java, jdks, trap, words};
+use crate::run::{Recorder, Running, alone, command, eventually, record, signal, turn};
 
 const ENGINES: [&str; 3] = ["", "--engine perf", "--engine signal"];
 
@@ -24,7 +24,7 @@ fn epoll_wait_under_ignored_signals() {
 
 #[test]
 fn timed_socket_calls_time_out_in_wall_mode() {
-    for version in JDKS {
+    for version in jdks(&[8, 11, 25]) {
         let recorded = record("-e wall", &java(version, "Timeouts"));
         assert_eq!(recorded.stdout, "accept timed out\nconnect timed out\n");
         assert!(recorded.profile.stacks("--by state,code").with(&["io", "Timeouts.accept"]).total() > 2e8);
@@ -51,8 +51,8 @@ fn the_programs_own_profiling_signals_stay_its_own() {
 
 #[test]
 fn a_jvm_that_deoptimises_and_unloads_gives_the_same_result_at_10_khz() {
-    let _turn = turn();
-    for version in JDKS {
+    let _turn = alone();
+    for version in jdks(&[8, 17, 25]) {
         let alone = command(&java(version, "-Dseconds=0 Stress")).output().unwrap();
         let recorded = Recorder::new("-i 100us -e cpu,wall,alloc,lock").try_run(&java(version, "-Dseconds=1 Stress"));
         assert_eq!((recorded.code, recorded.stdout.as_bytes()), (alone.status.code(), &alone.stdout[..]));

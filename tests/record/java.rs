@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::programs::{JDKS, build, java, text, tool, words};
-use crate::run::{record, turn};
+use crate::programs::{build, java, jdks, text, tool, words};
+use crate::run::{alone, record, turn};
 
 fn upcall_library() -> String {
     let headers = tool("jdk17/include");
@@ -13,7 +13,7 @@ fn upcall_library() -> String {
 #[test]
 fn one_stack_runs_through_java_c_and_java_again() {
     let _turn = turn();
-    for version in JDKS {
+    for version in jdks(&[8, 21]) {
         let recorded = record("", &java(version, &format!("-Dseconds=1 Upcall {}", upcall_library())));
         let stacks = recorded.profile.stacks("--by thread,code").with(&["work with a name longer than Linux keeps"]);
         stacks.assert_share(&["java.lang.Thread.run", "Upcall.down", "Java_Upcall_down", "call_back"], 0.97);
@@ -52,7 +52,7 @@ fn lines_are_right_when_interpreted_compiled_and_inlined() {
 #[test]
 fn the_jvms_own_threads_and_pauses_are_there() {
     let _turn = turn();
-    for version in JDKS {
+    for version in jdks(&[11, 25]) {
         let profile =
             record("", &java(version, "-Dseconds=1 -XX:+UseParallelGC -XX:ParallelGCThreads=2 Churn")).profile;
         let stacks = profile.stacks("--by thread,code");
@@ -86,8 +86,8 @@ fn a_jvm_behind_a_shell_and_python_is_followed() {
 
 #[test]
 fn the_last_samples_are_decoded_before_the_jvm_is_gone() {
-    let _turn = turn();
-    for version in JDKS {
+    let _turn = alone();
+    for version in jdks(&[8, 25]) {
         let profile = record("-i 100us", &java(version, "-Xshare:off -version")).profile;
         let stacks = profile.stacks("");
         let failed = stacks.share(&["[truncated]"]) - stacks.share(&["[stack deeper than its copy]"]);

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::profile::assert_near;
 use crate::programs::{build, succeed, text, tool, trap, words};
-use crate::run::{Recorder, as_nobody, record, skipped_without_root, turn};
+use crate::run::{Recorder, alone, as_nobody, record, skipped_without_root, turn};
 
 const IN_HANDLER: [&str; 6] = ["_start", "main", "handler", "raise", "burn_in_handler", "burn"];
 
@@ -70,7 +70,7 @@ fn kernel_frames_continue_the_stack() {
 
 #[test]
 fn every_thread_of_a_burst_appears() {
-    let _turn = turn();
+    let _turn = alone();
     for engine in ["", "--engine perf"] {
         let profile = record(&format!("-i 500us {engine}"), &trap("burst")).profile;
         assert_eq!(profile.stacks("--by thread").with(&["burst-*"]).0.len(), 200);

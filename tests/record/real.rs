@@ -3,8 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use crate::programs::{files_ending, in_repository, succeed, text, tool, words};
-use crate::run::{Recorded, record, turn};
+use crate::programs::{files_ending, in_repository, is_thorough, succeed, text, tool, words};
+use crate::run::{Recorded, alone, record, turn};
 
 /// Whole stacks need no stack scanning, since there is none.
 fn assert_whole(recorded: &Recorded, least: f64, least_samples: f64) {
@@ -15,12 +15,12 @@ fn assert_whole(recorded: &Recorded, least: f64, least_samples: f64) {
 
 #[test]
 fn javac_on_a_thousand_files() {
-    let (_turn, directory) = (turn(), tempfile::tempdir().unwrap());
+    let (_turn, directory) = (alone(), tempfile::tempdir().unwrap());
     succeed(
         Command::new(tool("jdk17/bin/jar")).args(["xf", &tool("commons-math3-sources.jar")]).current_dir(&directory),
     );
     let sources: Vec<String> = files_ending(&directory, ".java").iter().map(text).collect();
-    for version in [17, 25] {
+    for version in if is_thorough() { &[17, 25][..] } else { &[25] } {
         let javac = words(&[
             &tool(&format!("jdk{version}/bin/javac")),
             "-nowarn",

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
@@ -14,10 +14,16 @@ use crate::programs::{build, text, words};
 
 pub const ASCRIBE: &str = env!("CARGO_BIN_EXE_ascribe");
 
-/// Tests take turns, since a program that shares its CPUs with another test gets fewer samples than its check assumes.
-pub fn turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+static MACHINE: RwLock<()> = RwLock::new(());
+
+/// For a test that keeps about one core busy, and can run beside others of its kind.
+pub fn turn() -> RwLockReadGuard<'static, ()> {
+    MACHINE.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a test that needs every core, or would take them from another.
+pub fn alone() -> RwLockWriteGuard<'static, ()> {
+    MACHINE.write().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn is_root() -> bool {

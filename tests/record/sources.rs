@@ -3,8 +3,8 @@
 use std::fs;
 
 use crate::profile::assert_near;
-use crate::programs::{JDKS, java, trap, words};
-use crate::run::{Recorded, after, record, skipped_without_root, turn};
+use crate::programs::{java, jdks, trap, words};
+use crate::run::{Recorded, after, alone, record, skipped_without_root, turn};
 
 fn said(recorded: &Recorded, start: &str) -> f64 {
     recorded.stdout.lines().find_map(|line| line.strip_prefix(start)).unwrap().trim().parse().unwrap()
@@ -25,7 +25,7 @@ fn assert_amounts(recorded: &Recorded, metric: &str, tolerance: f64, classes_and
 #[test]
 fn allocation_by_class_and_call_path_and_what_is_still_live() {
     let _turn = turn();
-    for version in [25, 21, 17, 11] {
+    for version in jdks(&[17, 25]).into_iter().filter(|&version| version > 8) {
         eprintln!("JDK {version}");
         let recorded = record("-e alloc --alloc-interval 64k", &java(version, "-Xmx1g -Dseconds=3 Allocations"));
         let parts = [
@@ -55,8 +55,8 @@ fn allocation_on_jdk_8_is_an_estimate_that_names_its_limits() {
 
 #[test]
 fn monitors_and_parked_locks_by_class_and_call_path() {
-    let _turn = turn();
-    for version in JDKS {
+    let _turn = alone();
+    for version in jdks(&[8, 25]) {
         let recorded = record("-e cpu,lock", &java(version, "-Dseconds=2 Locks"));
         assert_amounts(
             &recorded,

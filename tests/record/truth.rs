@@ -1,9 +1,9 @@
-//! Programs that know their own profile, on every JDK, scored by tests/truth/score.py.
+//! Programs that know their own profile, scored by tests/truth/score.py.
 
 use std::fs;
 use std::process::Command;
 
-use crate::programs::{JDKS, in_repository, java, split, succeed};
+use crate::programs::{JDKS, in_repository, java, jdks, split, succeed};
 use crate::run::{Recorded, announce, record, turn};
 
 #[derive(Debug)]
@@ -76,13 +76,13 @@ fn on(versions: &[u32], program: &str) -> Vec<Vec<String>> {
     versions.iter().map(|&version| java(version, &format!("-Dseconds=2 {program}"))).collect()
 }
 
-fn on_every_jdk(program: &str, least_complete: f64) {
-    assert_true(on(&JDKS, program), least_complete, |target| record("", target));
+fn assert_true_on(usual: &[u32], program: &str, least_complete: f64) {
+    assert_true(on(&jdks(usual), program), least_complete, |target| record("", target));
 }
 
 #[test]
 fn split_in_java() {
-    on_every_jdk("Split", 99.0);
+    assert_true_on(&[17], "Split", 99.0);
 }
 
 #[test]
@@ -92,43 +92,43 @@ fn split_in_c() {
 
 #[test]
 fn safepoint_bias() {
-    on_every_jdk("Bias", 99.0);
+    assert_true_on(&[8, 25], "Bias", 99.0);
 }
 
 #[test]
 fn stubs_and_intrinsics() {
-    on_every_jdk("Stubs", 99.0);
+    assert_true_on(&[11, 21, 25], "Stubs", 99.0);
 }
 
 #[test]
 fn a_hundred_frames() {
-    on_every_jdk("Deep 100", 99.0);
+    assert_true_on(&[21], "Deep 100", 99.0);
 }
 
 #[test]
 fn five_thousand_frames() {
-    on_every_jdk("Deep 5000", 98.0);
+    assert_true_on(&[8, 17], "Deep 5000", 98.0);
 }
 
 #[test]
 fn five_thousand_frames_without_bpf() {
-    assert_true(on(&JDKS, "-Dseconds=3 Deep 5000"), 98.0, |target| record("--engine perf", target));
+    assert_true(on(&jdks(&[11, 25]), "-Dseconds=3 Deep 5000"), 98.0, |target| record("--engine perf", target));
 }
 
 #[test]
 fn classes_that_unload() {
-    on_every_jdk("Churn", 98.0);
+    assert_true_on(&[11], "Churn", 98.0);
 }
 
 #[test]
 fn threads_that_live_a_millisecond() {
-    assert_scores(on(&JDKS, "ShortThreads"), 98.0, |target| score_with_housekeeping(target, 85.0));
+    assert_scores(on(&jdks(&[8, 21]), "ShortThreads"), 98.0, |target| score_with_housekeeping(target, 85.0));
 }
 
 #[test]
 fn two_thousand_idle_threads_under_a_file_limit() {
     let limited = crate::run::after("ulimit -n 1024");
-    assert_true(on(&JDKS, "Idle"), 98.0, |target| crate::run::Recorder::new("").under(&limited).run(target));
+    assert_true(on(&jdks(&[17]), "Idle"), 98.0, |target| crate::run::Recorder::new("").under(&limited).run(target));
 }
 
 #[test]
@@ -136,14 +136,16 @@ fn virtual_threads() {
     // The program counts steps, which stand for CPU time only if both threads run on the same carrier.
     let one_carrier = "-Djdk.virtualThreadScheduler.parallelism=1 -Djdk.virtualThreadScheduler.maxPoolSize=1";
     let variants = ["", "-Xint", "-XX:TieredStopAtLevel=1", "-XX:+UseZGC"];
-    let targets =
-        variants.iter().flat_map(|flags| on(&[21, 25], &format!("-Dseconds=3 {one_carrier} {flags} Virtual")));
+    let targets = variants.iter().zip([25, 21, 25, 21]).flat_map(|(flags, usual)| {
+        let versions: Vec<_> = jdks(&[usual]).into_iter().filter(|&version| version >= 21).collect();
+        on(&versions, &format!("-Dseconds=3 {one_carrier} {flags} Virtual"))
+    });
     assert_scores(targets, 98.0, |target| score_with_housekeeping(target, 94.0));
 }
 
 #[test]
 fn sleeping_and_blocking() {
-    assert_true(on(&JDKS, "-Dseconds=3 Waits"), 98.0, |target| record("-e wall", target));
+    assert_true(on(&jdks(&[8, 21]), "-Dseconds=3 Waits"), 98.0, |target| record("-e wall", target));
 }
 
 #[test]

@@ -1,23 +1,27 @@
 //! An ordinary user, and a container that refuses perf events.
 
+use std::ops::Range;
+
 use crate::profile::assert_near;
-use crate::programs::{java, split, trap};
+use crate::programs::{is_thorough, java, split, trap};
 use crate::run::{Recorder, after, as_nobody, turn, without_perf};
 use crate::truth::assert_true;
 
-fn first_five(seconds: u32) -> Vec<Vec<String>> {
+/// The `usual` ones of five, or all in a thorough run.
+fn truth_programs(seconds: u32, usual: Range<usize>) -> Vec<Vec<String>> {
     let programs = [(17, "Split"), (25, "Bias"), (21, "Stubs"), (11, "Deep 100")];
-    programs
+    let all: Vec<_> = programs
         .iter()
         .map(|(version, program)| java(*version, &format!("-Dseconds={seconds} {program}")))
         .chain([split()])
-        .collect()
+        .collect();
+    if is_thorough() { all } else { all[usual].to_vec() }
 }
 
 #[test]
 fn an_ordinary_user_with_little_locked_memory() {
     let prefix = [after("ulimit -l 64"), as_nobody()].concat();
-    assert_true(first_five(3), 98.0, |target| {
+    assert_true(truth_programs(3, 2..5), 98.0, |target| {
         let recorded = Recorder::new("").under(&prefix).run(target);
         assert!(recorded.profile.engine().starts_with("perf events"), "{}", recorded.stderr);
         assert!(recorded.stderr.contains("ulimit -l"), "{}", recorded.stderr);
@@ -28,7 +32,7 @@ fn an_ordinary_user_with_little_locked_memory() {
 #[test]
 fn perf_events_refused() {
     let prefix = [without_perf(), as_nobody()].concat();
-    assert_true(first_five(12), 98.0, |target| {
+    assert_true(truth_programs(12, 1..2), 98.0, |target| {
         let recorded = Recorder::new("").under(&prefix).run(target);
         assert!(recorded.profile.text().lines().next().unwrap().contains("signal handler"));
         recorded
