@@ -24,7 +24,7 @@ pub struct QueryArgs {
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
     /// Group by these axes, each nested under the one before: code, line, thread, tid, role, process, rank, host,
-    /// operator, data, kernel, state, class, stack, label:KEY [default: code]
+    /// operator, data, kernel, state, class, stack, span, label:KEY [default: code]
     #[arg(long, value_name = "AXIS,..", value_delimiter = ',')]
     by: Vec<String>,
     /// Keep only stacks with a matching frame
@@ -45,6 +45,12 @@ pub struct QueryArgs {
     /// End at an offset or a UTC time
     #[arg(long, value_name = "T")]
     to: Option<String>,
+    /// Keep only what a thread did inside spans of this name
+    #[arg(long, value_name = "NAME")]
+    span: Option<String>,
+    /// Keep only what happened inside spans that took longer than a duration (200ms) or a percentile (p99)
+    #[arg(long, value_name = "T|pN")]
+    slower_than: Option<String>,
     /// Include the wall time of threads that wait for work
     #[arg(long)]
     idle: bool,
@@ -52,8 +58,8 @@ pub struct QueryArgs {
 
 impl QueryArgs {
     pub fn parse(self) -> Result<Query, QueryError> {
-        let Self { metric, by, focus, ignore, thread, conditions, from, to, idle } = self;
-        Query::parse(QueryText { metric, by, focus, ignore, thread, conditions, from, to, idle })
+        let Self { metric, by, focus, ignore, thread, conditions, from, to, span, slower_than, idle } = self;
+        Query::parse(QueryText { metric, by, focus, ignore, thread, conditions, from, to, span, slower_than, idle })
     }
 }
 
@@ -100,7 +106,7 @@ impl Input {
 
     /// Keeps only as much as `query` needs.
     pub fn load_for(&self, query: &Query) -> anyhow::Result<Profile> {
-        self.load(Detail::Sums(query.window(self.origin)?))
+        self.load(if query.needs_events() { Detail::Events } else { Detail::Sums(query.window(self.origin)?) })
     }
 
     pub fn load(&self, detail: Detail) -> anyhow::Result<Profile> {

@@ -4,4 +4,5 @@ mod export;
 mod findings;
 mod fixture;
 mod server;
+mod spans;
 mod terminal;

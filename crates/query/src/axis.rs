@@ -21,13 +21,14 @@ pub enum Axis {
     State,
     Class,
     Stack,
+    Span,
     Label(String),
 }
 
 pub(crate) const LABEL_PREFIX: &str = "label:";
 
 impl Axis {
-    pub(crate) const NAMED: [(&str, Self); 14] = [
+    pub(crate) const NAMED: &[(&str, Self)] = &[
         ("code", Self::Code),
         ("line", Self::Line),
         ("thread", Self::Thread),
@@ -42,10 +43,11 @@ impl Axis {
         ("state", Self::State),
         ("class", Self::Class),
         ("stack", Self::Stack),
+        ("span", Self::Span),
     ];
 
     pub(crate) fn choices() -> String {
-        format!("{}, {LABEL_PREFIX}KEY", Self::NAMED.map(|(name, _)| name).join(", "))
+        format!("{}, {LABEL_PREFIX}KEY", Self::NAMED.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "))
     }
 
     /// Whether its value is an event's call stack. Every other axis follows from an event's context.
@@ -59,7 +61,7 @@ impl FromStr for Axis {
 
     fn from_str(text: &str) -> Result<Self, QueryError> {
         let label = text.strip_prefix(LABEL_PREFIX).filter(|key| !key.is_empty()).map(|key| Self::Label(key.into()));
-        let named = || Self::NAMED.into_iter().find(|(name, _)| *name == text).map(|(_, axis)| axis);
+        let named = || Self::NAMED.iter().find(|(name, _)| *name == text).map(|(_, axis)| axis.clone());
         label.or_else(named).ok_or_else(|| QueryError::Axis(text.into()))
     }
 }

@@ -29,6 +29,14 @@ pub enum QueryError {
     EmptyRange,
     #[error("this profile has no times: leave out --from and --to")]
     Untimed,
+    #[error("{0:?} is no threshold: write a duration such as 200ms, or a percentile such as p99")]
+    Threshold(String),
+    #[error("this profile has no spans: record with --span Class.method, or leave out --span and --slower-than")]
+    NoSpans,
+    #[error("this profile has no span {name:?}: choose from {}", present.join(", "))]
+    Span { name: String, present: Vec<String> },
+    #[error("{0} are summed over time, so a span cannot narrow them: use --focus, or another --metric")]
+    NotInSpans(String),
 }
 
 fn offer(metrics: &[String]) -> String {

@@ -17,6 +17,7 @@ mod profile;
 mod quality;
 mod query;
 mod select;
+pub mod spans;
 pub mod text;
 mod time;
 pub mod timeline;

@@ -31,6 +31,7 @@ struct SeriesBuilder {
     sums: FxHashMap<SumKey, (i64, i64)>,
     /// Bounds every sum of these events, so that no query has to check for overflow.
     magnitude: u64,
+    holds_spans: bool,
 }
 
 /// An event's track, its attributes and the ends of its stack; and its other paths, which most events lack.
@@ -161,8 +162,9 @@ impl Loader {
             }
             Some(_) => {}
             None => {
+                let holds_spans = metric.name == metric::SPAN;
                 let series = Series::new(metric.name, metric.unit);
-                self.series.push(SeriesBuilder { series, sums: FxHashMap::default(), magnitude: 0 });
+                self.series.push(SeriesBuilder { series, sums: FxHashMap::default(), magnitude: 0, holds_spans });
             }
         }
         Ok(())
@@ -238,8 +240,9 @@ impl SeriesBuilder {
             return Err(LoadError::Overflow(self.series.name.clone()));
         }
         match detail {
-            Detail::Events => self.series.push(row),
-            Detail::Sums(window) => self.add_to_sums(row, window),
+            // Percentiles need each span.
+            Detail::Sums(window) if !self.holds_spans => self.add_to_sums(row, window),
+            _ => self.series.push(row),
         }
         Ok(())
     }

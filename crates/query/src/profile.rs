@@ -89,7 +89,7 @@ impl Profile {
         let mut names: Vec<_> = self.series.iter().map(|series| series.name.as_str()).collect();
         let sources = self.runs.first().map_or(&[][..], |run| &run.sources);
         let rank = |name: &str| sources.iter().position(|source| source == name).unwrap_or(sources.len());
-        names.sort_by_key(|&name| (rank(name), name != metric::CPU));
+        names.sort_by_key(|&name| (rank(name), name != metric::CPU, name == metric::SPAN));
         if self.series_named(metric::SAMPLES).is_none() && self.sampled().is_some() {
             names.push(metric::SAMPLES);
         }
@@ -102,14 +102,14 @@ impl Profile {
             let selection = self.select(&query.with_metric(name))?;
             Ok(MetricTotal { name: name.into(), unit: selection.unit, total: selection.sums().kept })
         };
-        self.metrics().into_iter().map(total).collect()
+        self.metrics().into_iter().filter(|name| query.suits(name)).map(total).collect()
     }
 
     /// The axes on which some event has a value.
     pub fn axes(&self) -> Vec<Axis> {
         let keys = self.attributes.iter().flat_map(BTreeMap::keys);
         let labels: BTreeSet<_> = keys.filter_map(|key| key.strip_prefix(LABEL_PREFIX)).collect();
-        let named = Axis::NAMED.into_iter().map(|(_, axis)| axis);
+        let named = Axis::NAMED.iter().map(|(_, axis)| axis.clone());
         let all = named.chain(labels.into_iter().map(|key| Axis::Label(key.into())));
         let absent = [Key::Label(self.unknown()), Key::Path(forest::UNKNOWN), Key::Path(forest::NO_OPERATOR)];
         let has_value = |axis: &Axis| self.context_keys(axis).any(|key| !absent.contains(&key));
@@ -157,6 +157,7 @@ impl Profile {
             Axis::State => attribute(Attributes::STATE),
             Axis::Class => attribute(Attributes::CLASS),
             Axis::Stack => attribute(Attributes::STACK),
+            Axis::Span => attribute(Attributes::SPAN),
             Axis::Label(_) => attribute(&axis.to_string()),
         };
         Key::Label(label.unwrap_or_else(|| self.unknown()))

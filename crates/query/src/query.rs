@@ -3,6 +3,7 @@
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::spans::SpanFilter;
 use crate::time::Moment;
 use crate::{Axis, QueryError, Window};
 
@@ -19,6 +20,9 @@ pub struct QueryText {
     pub conditions: Vec<String>,
     pub from: Option<String>,
     pub to: Option<String>,
+    pub span: Option<String>,
+    #[serde(rename = "slower-than")]
+    pub slower_than: Option<String>,
     pub idle: bool,
 }
 
@@ -34,6 +38,8 @@ impl QueryText {
             ("--thread", &self.thread),
             ("--from", &self.from),
             ("--to", &self.to),
+            ("--span", &self.span),
+            ("--slower-than", &self.slower_than),
         ];
         let given = single.into_iter().filter_map(|(option, value)| Some((option, value.as_ref()?)));
         let pairs = given.chain(self.conditions.iter().map(|condition| ("--where", condition)));
@@ -57,6 +63,7 @@ pub struct Query {
     /// Never empty.
     pub by: Vec<Axis>,
     pub(crate) conditions: Vec<Condition>,
+    pub(crate) spans: Option<SpanFilter>,
     from: Option<Moment>,
     to: Option<Moment>,
 }
@@ -68,7 +75,14 @@ pub fn pattern(option: &str, text: &str) -> Result<Regex, QueryError> {
 
 impl Default for Query {
     fn default() -> Self {
-        Self { text: QueryText::default(), by: vec![Axis::Code], conditions: Vec::new(), from: None, to: None }
+        Self {
+            text: QueryText::default(),
+            by: vec![Axis::Code],
+            conditions: Vec::new(),
+            spans: None,
+            from: None,
+            to: None,
+        }
     }
 }
 
@@ -101,7 +115,14 @@ impl Query {
             conditions.push(Condition { axis: axis.parse()?, pattern: pattern("--where", value)?, keep: true });
         }
         let moment = |value: &Option<String>| value.as_deref().map(str::parse).transpose();
-        Ok(Self { by, conditions, from: moment(&text.from)?, to: moment(&text.to)?, text })
+        Ok(Self {
+            by,
+            conditions,
+            spans: SpanFilter::parse(&text)?,
+            from: moment(&text.from)?,
+            to: moment(&text.to)?,
+            text,
+        })
     }
 
     /// The same filters on another metric.
@@ -116,7 +137,18 @@ impl Query {
         if window.from < window.to { Ok(window) } else { Err(QueryError::EmptyRange) }
     }
 
+    /// Whether it needs each event's own time, and not only sums inside and outside its window.
+    pub fn needs_events(&self) -> bool {
+        self.spans.is_some()
+    }
+
+    /// Whether its filters can be put to this metric.
+    pub fn suits(&self, metric: &str) -> bool {
+        self.spans.is_none() || SpanFilter::can_narrow(metric)
+    }
+
+    /// A thread is never idle inside a span, whatever it waits for.
     pub(crate) fn folds_idle(&self) -> bool {
-        !self.text.idle && self.conditions.iter().all(|condition| condition.axis != Axis::State)
+        !self.text.idle && self.spans.is_none() && self.conditions.iter().all(|condition| condition.axis != Axis::State)
     }
 }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use crate::events::{Row, STACKS_PER_SHARD, Series, Shard};
 use crate::profile::Context;
 use crate::query::Condition;
+use crate::spans::Inside;
 use crate::{Axis, Key, LabelId, Profile, Query, QueryError, Window};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +27,8 @@ pub struct Selection<'p> {
     contexts: Vec<Verdict>,
     /// Nothing if no filter looks at call stacks.
     stacks: Option<Vec<bool>>,
+    /// Nothing if no filter looks at spans.
+    inside: Option<Inside>,
 }
 
 /// How a metric's whole total divides.
@@ -66,6 +69,7 @@ impl Profile {
                 .map(|context| if is_idle(context) { Verdict::Idle } else { Verdict::Keep })
                 .collect(),
             stacks: None,
+            inside: query.spans.as_ref().map(|spans| spans.inside(self, metric, window)).transpose()?,
         };
         query.conditions.iter().for_each(|condition| selection.apply(condition));
         Ok(selection)
@@ -101,13 +105,31 @@ impl Selection<'_> {
         }
     }
 
+    /// The stretches of time in which an event counts.
+    #[inline]
+    pub(crate) fn windows_of(&self, row: &Row) -> &[Window] {
+        self.inside.as_ref().map_or(std::slice::from_ref(&self.window), |inside| inside.around(row))
+    }
+
+    /// The part of an `amount` of an event that lies inside the window and the chosen spans.
+    #[inline]
+    pub fn portion(&self, row: &Row, amount: i64) -> i64 {
+        let part = |window: &Window| window.intersect(self.window).portion(row.time, row.duration, amount);
+        match &self.inside {
+            None => self.window.portion(row.time, row.duration, amount),
+            Some(inside) => {
+                inside.around(row).iter().filter(|it| it.intersect(self.window).length() > 0).map(part).sum()
+            }
+        }
+    }
+
     /// Calls `visit` with each event that passes the filters on time and stacks, and its part inside the window.
     #[inline]
     fn scan(&self, shard: &Shard, mut visit: impl FnMut(&Row, i64)) {
-        let (window, counts_samples, stacks) = (self.window, self.counts_samples, self.stacks.as_deref());
+        let (counts_samples, stacks) = (self.counts_samples, self.stacks.as_deref());
         shard.for_each(|row| {
             let row = Row { value: if counts_samples { row.samples } else { row.value }, ..row };
-            let value = window.portion(row.time, row.duration, row.value);
+            let value = self.portion(&row, row.value);
             if value != 0 && stacks.is_none_or(|stacks| stacks[row.stack as usize]) {
                 visit(&row, value);
             }
@@ -172,7 +194,7 @@ impl Selection<'_> {
     /// Each context's total under the filters on time and stacks.
     fn before_verdicts(&self) -> Vec<i64> {
         let mut sums = vec![0; self.contexts.len()];
-        if self.stacks.is_none() {
+        if self.stacks.is_none() && self.inside.is_none() {
             sums.iter_mut().zip(self.unfiltered(self.window)).for_each(|(sum, value)| *sum = value);
         } else {
             self.shards().for_each(|shard| self.scan(shard, |row, value| sums[row.context as usize] += value));

@@ -115,6 +115,11 @@ impl Lane {
 }
 
 impl Selection<'_> {
+    #[inline]
+    fn spread(&self, row: &Row, buckets: Buckets, sums: &mut [i64]) {
+        self.windows_of(row).iter().for_each(|&window| buckets.spread(row, window, sums));
+    }
+
     /// The total of each category that has a cost, as a lane of one value.
     pub fn split(&self) -> Vec<Lane> {
         let mut lanes = CATEGORIES.map(|name| Lane { name, values: vec![0] });
@@ -129,7 +134,7 @@ impl Selection<'_> {
         let mut lanes = CATEGORIES.map(|name| Lane { name, values: buckets.zeros() });
         let lane_of: Vec<_> =
             (0..self.profile.contexts.len() as u32).map(|context| self.profile.category(context)).collect();
-        self.for_each(|row, _| buckets.spread(row, self.window, &mut lanes[lane_of[row.context as usize]].values));
+        self.for_each(|row, _| self.spread(row, buckets, &mut lanes[lane_of[row.context as usize]].values));
         lanes.into_iter().filter(Lane::is_used).collect()
     }
 
@@ -153,7 +158,7 @@ impl Selection<'_> {
         let lane_of: Vec<_> = profile.context_tracks().map(|track| lane_of_track[track as usize]).collect();
         self.for_each(|row, _| {
             if let Some(lane) = lane_of[row.context as usize] {
-                buckets.spread(row, self.window, &mut lanes[lane].values);
+                self.spread(row, buckets, &mut lanes[lane].values);
             }
         });
         add_states(profile, buckets, &lane_of, &mut lanes);

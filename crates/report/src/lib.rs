@@ -3,6 +3,7 @@
 mod call_tree;
 mod page;
 mod report;
+mod spans;
 mod text;
 
 pub use page::Terminal;

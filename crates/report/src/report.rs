@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ascribe_model::{RunInfo, Severity, SymbolKind, Unit, metric};
 use ascribe_query::findings::{self, Finding};
+use ascribe_query::spans::SpanStatistics;
 use ascribe_query::{
     Axis, Cost, Direction, LabelId, Labels, Limits, MetricTotal, Outline, Profile, Quality, Query, QueryError,
     QueryText, Recursion, Selection, Tree, pattern,
@@ -47,6 +48,7 @@ pub struct Report<'p> {
     pub(crate) lines: Vec<Row<'p>>,
     pub(crate) tree: Vec<Row<'p>>,
     pub(crate) callers: Option<Vec<Row<'p>>>,
+    pub(crate) spans: Vec<SpanStatistics<'p>>,
     pub(crate) metrics: Vec<MetricTotal>,
     pub(crate) breakdowns: Vec<Breakdown<'p>>,
 }
@@ -119,6 +121,7 @@ impl<'p> Report<'p> {
         let is_hot_line = |row: &Row| row.line.is_some() && row.own != 0;
         report.lines = cost_rows(&lines, labels).filter(is_hot_line).take(options.top).collect();
         report.findings = findings::find(profile, selection.window);
+        report.spans = profile.span_statistics(query).into_iter().take(options.top).collect();
         report.metrics = profile.metric_totals(query)?;
         report.breakdowns =
             BREAKDOWNS.iter().filter_map(|entry| breakdown(profile, query, entry, options.top)).collect();
@@ -157,6 +160,7 @@ impl<'p> Report<'p> {
             lines: Vec::new(),
             tree: Vec::new(),
             callers: None,
+            spans: Vec::new(),
             metrics: Vec::new(),
             breakdowns: Vec::new(),
         }

@@ -31,6 +31,7 @@ pub fn render(report: &Report, terminal: Terminal, verbose: bool) -> String {
         None => costs(&mut page, report),
     }
     if report.callers.is_none() {
+        crate::spans::render(&mut page, report);
         other_metrics(&mut page, report);
     }
     page.text

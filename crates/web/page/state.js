@@ -4,7 +4,16 @@
 /** @typedef {Record<string, string | number | boolean | string[] | null | undefined>} Changes Empty values remove a key. */
 
 /** @type {Changes} */
-export const NO_FILTERS = { focus: null, ignore: null, thread: null, where: null, from: null, to: null };
+export const NO_FILTERS = {
+  focus: null,
+  ignore: null,
+  thread: null,
+  where: null,
+  from: null,
+  to: null,
+  span: null,
+  "slower-than": null,
+};
 
 const CHANGED = "statechange";
 
@@ -42,6 +51,8 @@ export class State {
       where: this.#parameters.getAll("where"),
       from,
       to,
+      span: this.get("span"),
+      "slower-than": this.get("slower-than"),
       idle: this.has("idle"),
     };
   }

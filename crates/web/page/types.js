@@ -10,6 +10,8 @@
  * @property {string[]} [where]
  * @property {string | null} [from]
  * @property {string | null} [to]
+ * @property {string | null} [span]
+ * @property {string | null} [slower-than]
  * @property {boolean} [idle]
  */
 
@@ -23,6 +25,9 @@
 /** @typedef {{ label: Label, self: number, total: number }} CostRow */
 /** @typedef {{ range: Range, buckets: number }} Chart */
 /** @typedef {{ total: number, values: number[], states: (number | null)[] }} TrackLane */
+/** @typedef {{ name: string } & Record<"count" | "total" | "p50" | "p99" | "max", number>} SpanStatistics */
+/** @typedef {Range & { depth: number, count: number, name: string, longest: number }} SpanMark */
+/** @typedef {{ thread: Thread, marks: SpanMark[] }} SpanLane */
 /** @typedef {{ metric: string, unit: Unit, range: Range | null, total: number, idle: number, unfiltered: number }} Sums */
 
 /**
@@ -46,6 +51,8 @@
  * @property {{}} findings
  * @property {{}} split
  * @property {Chart} activity
+ * @property {{}} spans
+ * @property {Chart} spanLanes
  * @property {Chart & { limit: number }} tracks
  * @property {{ direction: "down" | "up", fold?: boolean, around?: string, zoom?: number[], minShare: number,
  *   maxRows: number, search?: string }} outline
@@ -60,6 +67,8 @@
  * @property {{ name: string, unit: Unit, total: number }[]} metrics
  * @property {{ list: Finding[], fixed: boolean }} findings `fixed` if they do not follow the time range.
  * @property {Lane[]} split Each has one value.
+ * @property {{ list: SpanStatistics[], fixed: boolean }} spans `fixed` if they do not follow the filters.
+ * @property {SpanLane[]} spanLanes
  * @property {{ width: number, lanes: Lane[], stops: Lane[] }} activity
  * @property {{ width: number, lanes: TrackLane[], threads: Thread[], count: number }} tracks
  * @property {{ ancestors: OutlineRow[], rows: OutlineRow[], labels: Record<number, Label>, matched: number | null }} outline

@@ -31,7 +31,7 @@ pub(crate) struct About<'p> {
     complete: bool,
     warnings: Vec<String>,
     pub notes: Vec<String>,
-    metrics: Vec<&'p str>,
+    pub metrics: Vec<&'p str>,
     axes: Vec<String>,
     pub span: Option<Range>,
     /// Nanoseconds below which a chart would show the sampling, and not the program.

@@ -12,8 +12,8 @@ use ascribe_query::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Sources;
 use crate::about::{About, Range, Thread};
+use crate::{Sources, spans};
 
 const MAX_ROWS: usize = 20_000;
 const MAX_BUCKETS: usize = 2_000;
@@ -45,6 +45,9 @@ enum Question {
         chart: Chart,
         limit: usize,
     },
+    Spans,
+    #[serde(rename = "spanLanes")]
+    SpanLanes(Chart),
     Outline(OutlineQuestion),
     Costs(CostsQuestion),
     Source {
@@ -146,6 +149,13 @@ impl Viewer {
                 let tracks: Vec<_> = profile.tracks().collect();
                 let threads: Vec<_> = lanes.iter().map(|lane| Thread::from(tracks[lane.track])).collect();
                 json!({ "width": buckets.width(), "lanes": lanes, "threads": threads, "count": count })
+            }
+            Question::Spans => {
+                let list: Vec<_> = profile.span_statistics(&query).into_iter().take(MAX_ROWS).collect();
+                json!({ "list": list, "fixed": false })
+            }
+            Question::SpanLanes(chart) => {
+                json!(spans::lanes(profile, &query, chart.range.window(profile), self.buckets(&chart).width()))
             }
             Question::Outline(question) => self.outline(&query, &question)?,
             Question::Costs(question) => self.costs(&query, &question)?,

@@ -8,6 +8,7 @@ pub mod html;
 mod server;
 mod snapshot;
 mod sources;
+mod spans;
 
 pub use api::Viewer;
 pub use server::Server;

@@ -5,14 +5,15 @@ use std::hash::Hash;
 
 use ascribe_model::{SymbolKind, Unit, metric};
 use ascribe_query::findings::{self, Finding};
+use ascribe_query::spans::SpanStatistics;
 use ascribe_query::text::command_line;
 use ascribe_query::{Axis, Key, LabelId, Profile, Query, QueryError, QueryText, Recursion, Selection};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::Sources;
 use crate::about::{About, Range, Thread};
 use crate::sources::Found;
+use crate::{Sources, spans};
 
 /// Equal events are merged within a slice of time, of which there are at least this many, and under ten times more.
 const MIN_SLICES: i64 = 2_000;
@@ -21,6 +22,7 @@ const SOURCE_BYTES: usize = 1_500_000;
 const SOURCE_FILES: usize = 200;
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Snapshot<'p> {
     about: About<'p>,
     /// In milliseconds since the epoch.
@@ -28,6 +30,8 @@ pub(crate) struct Snapshot<'p> {
     /// The metric and axes to open with.
     start: QueryText,
     findings: Vec<Finding>,
+    spans: Vec<SpanStatistics<'p>>,
+    span_lanes: Vec<spans::Lane<'p>>,
     threads: Vec<Thread<'p>>,
     /// Name, kind, module and file.
     symbols: Vec<(&'p str, Option<SymbolKind>, &'p str, &'p str)>,
@@ -123,7 +127,8 @@ impl<'p> Snapshot<'p> {
                 .push(format!("This file holds only the events that pass {}.", command_line(&filters.options())));
         }
         let with_idle = Query::parse(QueryText { idle: true, ..filters })?;
-        let mut names = profile.metrics();
+        about.metrics.retain(|name| query.suits(name));
+        let mut names = about.metrics.clone();
         if names.contains(&metric::CPU) || names.contains(&metric::WALL) {
             names.retain(|&name| name != metric::SAMPLES);
         }
@@ -137,6 +142,8 @@ impl<'p> Snapshot<'p> {
             origin: profile.origin as f64 / 1e6,
             start: QueryText { metric: first_metric, by, idle, ..QueryText::default() },
             findings: findings::find(profile, selection.window),
+            spans: profile.span_statistics(query),
+            span_lanes: spans::lanes(profile, query, selection.window, slice),
             threads,
             symbols: packer.symbols.items,
             labels: packer.labels,
@@ -201,7 +208,7 @@ impl<'p> Packer<'p> {
                 if time + duration <= slice_start + slice { (slice_start, 0) } else { (time, duration) };
             let key = (time, duration, self.contexts.number(row.context), self.path(profile.node_of(row.stack)));
             let sums = merged.entry(key).or_default();
-            *sums = (sums.0 + value, sums.1 + window.portion(row.time, row.duration, row.samples));
+            *sums = (sums.0 + value, sums.1 + selection.portion(row, row.samples));
         });
         let mut previous = 0;
         Series {

@@ -30,6 +30,14 @@ export function answerer(snapshot) {
   const answers = {
     about: () => snapshot.about,
     findings: () => ({ list: snapshot.findings, fixed: true }),
+    spans: () => ({ list: snapshot.spans, fixed: true }),
+    spanLanes: ({ range }) =>
+      snapshot.spanLanes
+        .map(({ thread, marks }) => ({
+          thread,
+          marks: marks.filter(({ from, to }) => from < range.to && to > range.from),
+        }))
+        .filter(({ marks }) => marks.length > 0),
     split: (_, query) =>
       activity(snapshot, { range: snapshot.about.span ?? { from: 0, to: 1 }, buckets: 1 }, query).lanes,
     activity: (chart, query) => activity(snapshot, chart, query),

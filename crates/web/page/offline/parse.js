@@ -62,6 +62,10 @@ export function conditionsOf(snapshot, { focus, ignore, thread, where = [] }) {
  * @returns {Range}
  */
 export function windowOf({ origin }, query) {
+  if (query.span || query["slower-than"])
+    throw new Error(
+      "this file's times are too coarse to look inside spans: export again with --span and --slower-than",
+    );
   const [from, to] = [
     query.from ? moment(query.from, origin) : -Infinity,
     query.to ? moment(query.to, origin) : Infinity,

@@ -1,6 +1,6 @@
 // The profile inside an exported file, as src/snapshot.rs writes it.
 
-/** @import { About, Finding, Label, Query, Thread, Unit } from "../types.js" */
+/** @import { About, Finding, Label, Query, SpanLane, SpanStatistics, Thread, Unit } from "../types.js" */
 
 /**
  * @typedef {{ name: string, unit: Unit } & Record<"step" | "duration" | "context" | "code"  | "value" | "samples", number[]>} Series
@@ -12,6 +12,8 @@
  * @property {number} origin
  * @property {Query} start
  * @property {Finding[]} findings
+ * @property {SpanStatistics[]} spans
+ * @property {SpanLane[]} spanLanes
  * @property {Thread[]} threads
  * @property {[name: string, kind: string | null, module: string, file: string][]} symbols
  * @property {Record<"symbol" | "line" | "name", number[]>} labels

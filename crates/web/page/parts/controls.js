@@ -92,6 +92,7 @@ export class Controls {
         h("span", {}, `${percent(sums.total, sums.unfiltered)} of the profile's ${amount(sums.unfiltered, sums.unit)}`),
       sums?.range && h("span", {}, `in ${amount(sums.range.to - sums.range.from, "nanoseconds")} elapsed`),
       where.map(chip),
+      spanChip(state),
       Object.keys(NO_FILTERS).some((key) => state.has(key)) &&
         h("a", { id: "clear", href: state.href(NO_FILTERS) }, "Clear filters"),
       sums &&
@@ -104,6 +105,14 @@ export class Controls {
       idle && h("a", { id: "idle", href: state.href({ idle: false }) }, "Fold idle threads away"),
     );
   }
+}
+
+/** @param {State} state */
+function spanChip(state) {
+  const { span, "slower-than": threshold } = state.query;
+  const href = state.href({ span: null, "slower-than": null });
+  const text = `inside ${span ?? "spans"}${threshold ? ` slower than ${threshold}` : ""} ×`;
+  return (span || threshold) && h("a", { id: "span", class: "chip", title: "Remove this filter", href }, text);
 }
 
 /** @param {{ target: HTMLInputElement }} event */

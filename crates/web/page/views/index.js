@@ -5,10 +5,11 @@ import { flame } from "./flame.js";
 import { methods } from "./methods.js";
 import { overview } from "./overview.js";
 import { source } from "./source.js";
+import { spans } from "./spans.js";
 import { timeline } from "./timeline.js";
 import { tree } from "./tree.js";
 
-const VIEWS = [overview, flame, tree, methods, callers, source, timeline];
+const VIEWS = [overview, flame, tree, methods, callers, source, timeline, spans];
 
 /** @param {import("../types.js").About} about */
 export function viewsOf(about) {

@@ -5,9 +5,10 @@ import { amount, percent } from "../format.js";
 import { brush } from "../parts/brush.js";
 import { activityCanvas, chartOf, describeActivity, eachBucket, rate, valueAt } from "../parts/chart.js";
 import { STATES, laneMeaning, legend, palette } from "../parts/colours.js";
+import { spanRow } from "../parts/span-lanes.js";
 import { pickedThreads, withPick } from "../parts/thread-pick.js";
 
-/** @import { Answers, Lane, Range, Scene, View } from "../types.js" */
+/** @import { Answers, Lane, Range, Scene, SpanLane, Thread, View } from "../types.js" */
 /** @typedef {{ element: HTMLElement, describe: (share: number) => string[] }} Row */
 
 /** The width of `.lane > :first-child` in style.css. */
@@ -31,11 +32,18 @@ export const timeline = {
       chartOf(scene, shown, scene.width - GUTTER),
       Number(state.get("tracks")) || TRACKS_AT_A_TIME,
     ];
-    const [activity, tracks] = await Promise.all([
+    const unpicked = { ...query, where: withPick(state.query.where, []) };
+    const [activity, tracks, spans] = await Promise.all([
       ask("activity", chart, query),
-      ask("tracks", { ...chart, limit }, { ...query, where: withPick(state.query.where, []) }),
+      ask("tracks", { ...chart, limit }, unpicked),
+      about.metrics.includes("span") ? ask("spanLanes", chart, unpicked) : [],
     ]);
-    const rows = [...activity.stops.map((lane) => stopRow(scene, lane, activity.width)), ...threadRows(scene, tracks)];
+    const rows = [
+      ...activity.stops.map((lane) => stopRow(scene, lane, activity.width)),
+      ...withSpans(threadRows(scene, tracks), tracks.threads, spans, (lane) =>
+        spanRow(lane, shown, scene.width - GUTTER),
+      ),
+    ];
     const describeRow = (/** @type {number} */ share, /** @type {PointerEvent} */ { clientY }) =>
       rows.find(({ element }) => element.getBoundingClientRect().bottom > clientY)?.describe(share) ?? [];
     const hidden = tracks.count - tracks.lanes.length;
@@ -88,6 +96,21 @@ function tools({ state, sums }, shown, tracks) {
     states.length > 0 &&
       h("span", { id: "states", class: "group" }, h("span", { class: "faint" }, "Thread state"), legend(states)),
   );
+}
+
+/**
+ * Puts each thread's spans below its row, and those of threads without a row at the end.
+ * @param {Row[]} rows
+ * @param {Thread[]} threads
+ * @param {SpanLane[]} lanes
+ * @param {(lane: SpanLane) => Row} draw
+ */
+function withSpans(rows, threads, lanes, draw) {
+  const below = Map.groupBy(lanes, ({ thread }) =>
+    threads.findIndex(({ tid, process }) => tid === thread.tid && process === thread.process),
+  );
+  const drawn = (/** @type {number} */ index) => below.get(index)?.map(draw) ?? [];
+  return [...rows.flatMap((row, index) => [row, ...drawn(index)]), ...drawn(-1)];
 }
 
 /**
