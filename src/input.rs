@@ -85,6 +85,8 @@ enum Part {
 enum Message {
     Begin(Box<RunInfo>, Status),
     Rows(Batch),
+    /// An imported file says what its run was only as it is read.
+    Describe(Box<RunInfo>),
 }
 
 impl Input {
@@ -106,7 +108,12 @@ impl Input {
 
     /// Keeps only as much as `query` needs.
     pub fn load_for(&self, query: &Query) -> anyhow::Result<Profile> {
-        self.load(if query.needs_events() { Detail::Events } else { Detail::Sums(query.window(self.origin)?) })
+        // Where an imported file starts is not known before it is read.
+        let has_range = query.text.from.is_some() || query.text.to.is_some();
+        if query.needs_events() || has_range && self.parts.iter().any(|part| matches!(part, Part::Imported(_))) {
+            return self.load(Detail::Events);
+        }
+        self.load(Detail::Sums(query.window(self.origin)?))
     }
 
     pub fn load(&self, detail: Detail) -> anyhow::Result<Profile> {
@@ -120,6 +127,7 @@ impl Input {
                 match message {
                     Message::Begin(info, status) => loader.begin(*info, status),
                     Message::Rows(batch) => loader.add(batch).with_context(context)?,
+                    Message::Describe(info) => loader.describe(*info),
                 }
             }
             reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -141,21 +149,16 @@ impl Input {
 impl Part {
     fn send(&self, sender: &SyncSender<Message>) -> anyhow::Result<()> {
         match self {
-            Self::Recorded(dir) => Recording::open(dir)?
-                .map_or(Ok(()), |recording| send_all(sender, recording.info.clone(), recording.status, recording)),
+            Self::Recorded(dir) => {
+                let Some(mut recording) = Recording::open(dir)? else { return Ok(()) };
+                sender.send(Message::Begin(Box::new(recording.info.clone()), recording.status))?;
+                recording.try_for_each(|batch| Ok(sender.send(Message::Rows(batch?))?))
+            }
             Self::Imported(file) => {
-                send_all(sender, RunInfo::default(), Status::Complete, ascribe_formats::import(file)?)
+                sender.send(Message::Begin(Box::default(), Status::Complete))?;
+                let info = ascribe_formats::import(file, &mut |batch| sender.send(Message::Rows(batch)).is_ok())?;
+                Ok(sender.send(Message::Describe(Box::new(info)))?)
             }
         }
     }
-}
-
-fn send_all<E: std::error::Error + Send + Sync + 'static>(
-    sender: &SyncSender<Message>,
-    info: RunInfo,
-    status: Status,
-    mut batches: impl Iterator<Item = Result<Batch, E>>,
-) -> anyhow::Result<()> {
-    sender.send(Message::Begin(Box::new(info), status))?;
-    batches.try_for_each(|batch| Ok(sender.send(Message::Rows(batch?))?))
 }

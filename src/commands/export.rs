@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use ascribe_formats::{collapsed, svg};
+use ascribe_formats::export::{collapsed, svg};
 use ascribe_model::{Severity, Status};
 use ascribe_query::amount::human;
 use ascribe_query::text::printable;

@@ -1,8 +1,6 @@
 //! Other tools' files, in and out.
 
-pub mod collapsed;
+pub mod export;
 mod import;
-pub mod svg;
-mod unicode;
 
-pub use import::{Batches, Error, import};
+pub use import::{Error, import, is_importable};

@@ -98,6 +98,14 @@ impl Loader {
         self.runs.push(info);
     }
 
+    /// Replaces what [`Loader::begin`] was told, but for the labels.
+    pub fn describe(&mut self, info: RunInfo) {
+        if info.started > 0 && (self.origin == 0 || info.started < self.origin) {
+            self.origin = info.started;
+        }
+        self.runs.last_mut().into_iter().for_each(|run| *run = info.clone());
+    }
+
     pub fn add(&mut self, batch: Batch) -> Result<(), LoadError> {
         self.forest.add_symbols(batch.symbols, &mut self.labels);
         self.forest.add_frames(&batch.frames, &mut self.labels)?;

@@ -1,10 +1,12 @@
 //! Text files as editors and shells save them.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{BufRead, BufReader, Cursor, Read};
+
+use super::{Fault, limits};
 
 /// The input as UTF-8 without a byte-order mark.
-pub(crate) fn to_utf8<'a>(input: impl Read + Send + 'a) -> io::Result<Box<dyn BufRead + Send + 'a>> {
-    let mut input = BufReader::new(input);
+pub(super) fn to_utf8<'a>(input: impl Read + 'a) -> Result<Box<dyn BufRead + 'a>, Fault> {
+    let mut input = BufReader::with_capacity(1 << 16, input);
     let unit: fn([u8; 2]) -> u16 = match input.fill_buf()? {
         [0xff, 0xfe, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] => u16::from_be_bytes,
@@ -15,7 +17,8 @@ pub(crate) fn to_utf8<'a>(input: impl Read + Send + 'a) -> io::Result<Box<dyn Bu
         _ => return Ok(Box::new(input)),
     };
     let mut bytes = Vec::new();
-    input.read_to_end(&mut bytes)?;
+    input.take(limits::BYTES + 1).read_to_end(&mut bytes)?;
+    limits::check_bytes(bytes.len() as u64)?;
     let units = bytes[2..].as_chunks().0.iter().map(|&pair| unit(pair));
     let text: String = char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect();
     Ok(Box::new(Cursor::new(text)))

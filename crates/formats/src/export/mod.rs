@@ -1,0 +1,4 @@
+//! One module for each format that ascribe writes.
+
+pub mod collapsed;
+pub mod svg;

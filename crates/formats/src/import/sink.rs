@@ -1,0 +1,170 @@
+//! Where a format puts what it reads. It defines each row once, and hands the rows on in batches.
+
+use std::collections::BTreeMap;
+
+use ascribe_model::{
+    Attributes, Batch, Diagnostic, Event, Frame, Id, IdHasher, Metric, Mode, Node, Role, RunInfo, Symbol, SymbolKind,
+    Track, Unit, marker,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Fault, limits};
+
+const BATCH_ROWS: usize = 2048;
+
+/// As much as a file says of a thread or a device's queue.
+#[derive(Clone, Copy)]
+pub(super) struct Thread<'a> {
+    pub pid: i64,
+    pub tid: i64,
+    pub process: &'a str,
+    pub name: &'a str,
+    pub role: Role,
+}
+
+impl Default for Thread<'_> {
+    fn default() -> Self {
+        Self { pid: 0, tid: 0, process: "", name: "", role: Role::Application }
+    }
+}
+
+/// A marker if the name is empty or in square brackets.
+pub(super) fn symbol_named(kind: SymbolKind, name: &str, module: &str, file: &str) -> Symbol {
+    match name {
+        "" => Symbol::marker(marker::UNKNOWN),
+        _ if name.starts_with('[') && name.ends_with(']') && kind != SymbolKind::Kernel => Symbol::marker(name),
+        _ => Symbol::new(kind, name, module, file),
+    }
+}
+
+pub(super) struct Sink<'a> {
+    /// Its host is that of the tracks. Left alone, `started` becomes the time of the first event.
+    pub info: RunInfo,
+    /// The rows that have not been handed on yet.
+    pub batch: Batch,
+    emit: &'a mut dyn FnMut(Batch) -> bool,
+    defined: FxHashSet<Id>,
+    frames_by_name: FxHashMap<String, Id>,
+    /// The last path, as frames with their nodes. The next one usually shares much of it.
+    previous_path: Vec<(Id, Id)>,
+    /// With whether each has an event.
+    metrics: Vec<(Metric, bool)>,
+    warnings: BTreeMap<(&'static str, String), i64>,
+    earliest: i64,
+}
+
+impl<'a> Sink<'a> {
+    pub fn new(format: &str, emit: &'a mut dyn FnMut(Batch) -> bool) -> Self {
+        let info = RunInfo { engine: format!("read from {format}"), ..RunInfo::default() };
+        let (batch, defined, frames_by_name, previous_path, metrics, warnings) = Default::default();
+        Self { info, batch, emit, defined, frames_by_name, previous_path, metrics, warnings, earliest: i64::MAX }
+    }
+
+    /// Of the metrics that get events, the first to be defined is the profile's default.
+    pub fn metric(&mut self, name: &str, unit: Unit) -> Id {
+        let metric = Metric::new(name, unit);
+        if self.defined.insert(metric.id) {
+            self.metrics.push((metric.clone(), false));
+            self.batch.metrics.push(metric.clone());
+        }
+        metric.id
+    }
+
+    pub fn track(&mut self, Thread { pid, tid, process, name, role }: Thread) -> Id {
+        let hasher = IdHasher::new("imported track").text(&self.info.host).number(pid).number(tid);
+        let id = hasher.text(process).text(name).finish();
+        if self.defined.insert(id) {
+            let (host, process, name) = (self.info.host.clone(), process.into(), name.into());
+            self.batch.tracks.push(Track { id, revision: 0, host, pid, tid, process, name, role, rank: None });
+        }
+        id
+    }
+
+    pub fn attributes<'p>(&mut self, pairs: impl IntoIterator<Item = (&'p str, &'p str)>) -> Option<Id> {
+        let attributes = Some(Attributes::new(pairs)).filter(|attributes| !attributes.values.is_empty())?;
+        let id = attributes.id;
+        self.batch.attributes.extend(self.defined.insert(id).then_some(attributes));
+        Some(id)
+    }
+
+    pub fn frame(&mut self, symbol: Symbol, line: u32, mode: Mode) -> Id {
+        let frame = Frame::new(symbol.id, line, mode);
+        if self.defined.insert(frame.id) {
+            self.batch.frames.push(frame);
+            self.batch.symbols.extend(self.defined.insert(symbol.id).then_some(symbol));
+        }
+        frame.id
+    }
+
+    /// Remembers the frame that `parse` made of `text`.
+    pub fn frame_of(&mut self, text: &str, parse: impl FnOnce(&str) -> (Symbol, Mode)) -> Id {
+        self.frames_by_name.get(text).copied().unwrap_or_else(|| {
+            let (symbol, mode) = parse(text);
+            let frame = self.frame(symbol, 0, mode);
+            self.frames_by_name.insert(text.into(), frame);
+            frame
+        })
+    }
+
+    /// A frame of which only the name is known.
+    pub fn named(&mut self, name: &str) -> Id {
+        self.frame_of(name, |name| (symbol_named(SymbolKind::Other, name, "", ""), Mode::Plain))
+    }
+
+    pub fn node(&mut self, parent: Option<Id>, frame: Id) -> Id {
+        let node = Node::new(parent, frame);
+        if self.defined.insert(node.id) {
+            self.batch.nodes.push(node);
+        }
+        node.id
+    }
+
+    /// The node of these frames, root first.
+    pub fn path(&mut self, frames: impl IntoIterator<Item = Id>) -> Result<Option<Id>, Fault> {
+        let (mut depth, mut end) = (0, None);
+        for frame in frames {
+            if self.previous_path.get(depth).is_none_or(|previous| previous.0 != frame) {
+                limits::check_depth(depth + 1)?;
+                let node = self.node(end, frame);
+                self.previous_path.truncate(depth);
+                self.previous_path.push((frame, node));
+            }
+            (end, depth) = (Some(self.previous_path[depth].1), depth + 1);
+        }
+        Ok(end)
+    }
+
+    /// A time of zero means that the event has none.
+    pub fn event(&mut self, event: Event) -> Result<(), Fault> {
+        if let Some((_, has_events)) = self.metrics.iter_mut().find(|(metric, _)| metric.id == event.metric) {
+            *has_events = true;
+        }
+        if event.time > 0 {
+            self.earliest = self.earliest.min(event.time);
+        }
+        self.batch.events.push(event);
+        let is_full = self.batch.events.len() + self.batch.nodes.len() / 4 >= BATCH_ROWS;
+        if is_full && !(self.emit)(std::mem::take(&mut self.batch)) { Err(Fault::Unwanted) } else { Ok(()) }
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.metrics.iter().any(|&(_, has_events)| has_events)
+    }
+
+    pub fn warn(&mut self, code: &'static str, message: impl Into<String>, count: i64) {
+        let sum = self.warnings.entry((code, message.into())).or_default();
+        *sum = sum.saturating_add(count);
+    }
+
+    pub fn finish(mut self) -> RunInfo {
+        let warnings = self.warnings.into_iter();
+        let warnings =
+            warnings.map(|((code, message), count)| Diagnostic { count, ..Diagnostic::warning(code, message) });
+        self.batch.diagnostics.extend(warnings);
+        (self.emit)(self.batch);
+        let sources = self.metrics.into_iter().filter(|&(_, has_events)| has_events).map(|(metric, _)| metric.name);
+        let started =
+            if self.info.started == 0 && self.earliest < i64::MAX { self.earliest } else { self.info.started };
+        RunInfo { sources: sources.collect(), started, ..self.info }
+    }
+}
