@@ -12,6 +12,8 @@ named_enum! {
         /// A function of another JIT, named by its perf map.
         Jit = "jit",
         Kernel = "kernel",
+        /// The end of a `data` path.
+        Variable = "variable",
         /// A name in square brackets that stands for what could not be attributed.
         Marker = "marker",
         /// A name from a file that does not say what it is.

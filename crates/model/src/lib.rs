@@ -1,11 +1,13 @@
 //! Events, nodes and metrics. Recording and viewing meet here and nowhere else.
 
+pub mod access;
 mod batch;
 mod code;
 mod event;
 mod id;
 pub mod marker;
 pub mod metric;
+pub mod parallel;
 mod run;
 pub mod state;
 mod track;

@@ -16,6 +16,8 @@ pub const RUNNABLE: &str = "runnable";
 pub const THROTTLED: &str = "throttled";
 /// Time that a thread was stalled on memory.
 pub const MEMORY: &str = "memory";
+/// Page faults that brought a page of a variable into being.
+pub const FIRST_TOUCH: &str = "first-touch";
 /// Cycles that sampled loads took, where the hardware tells.
 pub const LATENCY: &str = "latency";
 pub const CALLS: &str = "calls";

@@ -66,6 +66,7 @@ fn colour(kind: Option<SymbolKind>) -> &'static str {
         Some(SymbolKind::Java | SymbolKind::Jit) => "#8ecbf0",
         Some(SymbolKind::Native | SymbolKind::Other) => "#f2c063",
         Some(SymbolKind::Stub) => "#6cc7ab",
+        Some(SymbolKind::Variable) => "#f3ec8a",
         Some(SymbolKind::Kernel) => "#e58a55",
         Some(SymbolKind::Marker) => "#d9a3c2",
         None => "#d5d9e0",

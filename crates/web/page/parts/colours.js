@@ -39,6 +39,7 @@ const KINDS = {
   native: { title: "Native", colour: "tint-orange" },
   stub: { title: "JVM stub", colour: "tint-green" },
   kernel: { title: "Kernel", colour: "tint-red" },
+  variable: { title: "Variable", colour: "tint-yellow" },
   marker: { title: "Not attributed", colour: "tint-purple" },
   other: { title: "Frame", colour: "tint-orange" },
 };
