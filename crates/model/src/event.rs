@@ -42,6 +42,8 @@ impl Attributes {
     pub const STACK: &str = "stack";
     /// The name of a span.
     pub const SPAN: &str = "span";
+    /// Why a device command was needless: one of [`crate::device::waste`].
+    pub const WASTE: &str = "waste";
 
     pub fn new<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let values: BTreeMap<String, String> =

@@ -3,6 +3,7 @@
 pub mod access;
 mod batch;
 mod code;
+pub mod device;
 mod event;
 mod id;
 pub mod marker;

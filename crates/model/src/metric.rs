@@ -29,6 +29,19 @@ pub const TRANSFER_TIME: &str = "transfer-time";
 pub const TRANSFER_BYTES: &str = "transfer-bytes";
 pub const COMPILE_TIME: &str = "compile-time";
 pub const ENERGY: &str = "energy";
+/// The count of copies and fills.
+pub const TRANSFERS: &str = "transfers";
+/// From a command's call until the device started it.
+pub const QUEUE_TIME: &str = "queue-time";
+/// Time that a thread was blocked until a device had finished.
+pub const DEVICE_WAIT: &str = "device-wait";
+pub const DEVICE_ALLOC: &str = "device-alloc";
+/// Device memory that was given back, under the call path that had allocated it.
+pub const DEVICE_FREED: &str = "device-freed";
+/// The host's elapsed time for executions of a task graph.
+pub const GRAPH_TIME: &str = "graph-time";
+/// The energy of the whole machine, which includes `energy`.
+pub const SYSTEM_ENERGY: &str = "system-energy";
 /// Not stored by the recorder: the sum of [`crate::Event::samples`] over `cpu`, or over `wall` without `cpu`.
 pub const SAMPLES: &str = "samples";
 

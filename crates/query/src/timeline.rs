@@ -7,7 +7,7 @@ use crate::forest::Leaf;
 use crate::{Profile, Row, Selection, Window};
 
 /// Whose work cost is. `kernel` is the application's threads in the kernel; the JVM's own threads count whole.
-pub const CATEGORIES: [&str; 5] = ["application", "kernel", "gc", "compiler", "vm"];
+pub const CATEGORIES: [&str; 6] = ["application", "kernel", "gc", "compiler", "vm", "device"];
 /// The states that a track shows.
 pub const STATES: [&str; 7] =
     [state::RUNNING, state::RUNNABLE, state::BLOCKED, state::WAITING, state::SLEEPING, state::IO, state::IDLE];

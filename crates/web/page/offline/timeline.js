@@ -8,7 +8,7 @@ import { labelOf, nodeLabel } from "./snapshot.js";
 /** @import { Event } from "./select.js" */
 /** @import { Snapshot } from "./snapshot.js" */
 
-const CATEGORIES = ["application", "kernel", "gc", "compiler", "vm"];
+const CATEGORIES = ["application", "kernel", "gc", "compiler", "vm", "device"];
 const STOPS = ["[gc pause]", "[safepoint]", "[throttled]"];
 
 /**

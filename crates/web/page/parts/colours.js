@@ -13,6 +13,7 @@ const LANES = {
   gc: { title: "GC", colour: "purple" },
   compiler: { title: "JIT", colour: "orange" },
   vm: { title: "Other JVM", colour: "green" },
+  device: { title: "Device", colour: "tint-sky" },
   "[gc pause]": { title: "GC pauses", colour: "purple" },
   "[safepoint]": { title: "Safepoints", colour: "green" },
   "[throttled]": { title: "Throttled", colour: "red" },
