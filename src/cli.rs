@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{completions, doctor, export, record, report, view};
+use crate::commands::{completions, diff, doctor, export, record, report, view};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -13,6 +13,7 @@ Examples:
   ascribe record -p 4242 -d 30s          Profile a running process
   ascribe report                         Show the newest profile in the terminal
   ascribe view                           Show it in a browser
+  ascribe diff old new                   Show what changed
   ascribe doctor                         Check what works on this machine";
 
 #[derive(Parser)]
@@ -27,6 +28,7 @@ enum Verb {
     Record(record::Args),
     Report(report::Args),
     View(view::Args),
+    Diff(diff::Args),
     Export(export::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
@@ -38,6 +40,7 @@ impl Cli {
             Verb::Record(args) => record::run(args),
             Verb::Report(args) => report::run(args),
             Verb::View(args) => view::run(args),
+            Verb::Diff(args) => diff::run(args),
             Verb::Export(args) => export::run(args),
             Verb::Doctor(args) => doctor::run(args),
             Verb::Completions(args) => completions::run(args),

@@ -73,11 +73,11 @@ impl ProfileArgs {
 pub struct Input {
     pub paths: Vec<PathBuf>,
     parts: Vec<Part>,
-    origin: i64,
 }
 
 enum Part {
-    Recorded(PathBuf),
+    /// With the time that it started at.
+    Recorded(PathBuf, i64),
     Imported(PathBuf),
 }
 
@@ -91,7 +91,7 @@ enum Message {
 
 impl Input {
     pub fn find(paths: Vec<PathBuf>) -> anyhow::Result<Self> {
-        let (mut parts, mut starts) = (Vec::new(), Vec::new());
+        let mut parts = Vec::new();
         for path in &paths {
             let hint = || format!("no profile at {} (give a directory that `ascribe record` wrote)", path.display());
             if !path.metadata().with_context(hint)?.is_dir() {
@@ -99,11 +99,29 @@ impl Input {
                 continue;
             }
             for dir in ascribe_store::find(path)? {
-                starts.extend(ascribe_store::run_info(&dir)?.map(|info| info.started));
-                parts.push(Part::Recorded(dir));
+                parts.extend(ascribe_store::run_info(&dir)?.map(|info| Part::Recorded(dir, info.started)));
             }
         }
-        Ok(Self { paths, parts, origin: starts.into_iter().min().unwrap_or(0) })
+        Ok(Self { paths, parts })
+    }
+
+    /// One for each recording, but that the chunks and the ranks of one stay together.
+    pub fn runs(self) -> Vec<Self> {
+        let mut runs: Vec<Self> = Vec::new();
+        for part in self.parts {
+            let path = part.run().to_owned();
+            match runs.last_mut().filter(|run| run.paths[0] == path && path != part.path()) {
+                Some(run) => run.parts.push(part),
+                None => runs.push(Self { paths: vec![path], parts: vec![part] }),
+            }
+        }
+        runs
+    }
+
+    /// The time that offsets count from, as far as it is known before reading.
+    fn origin(&self) -> i64 {
+        let start = |part: &Part| if let Part::Recorded(_, started) = part { Some(*started) } else { None };
+        self.parts.iter().filter_map(start).min().unwrap_or(0)
     }
 
     /// Keeps only as much as `query` needs.
@@ -113,12 +131,12 @@ impl Input {
         if query.needs_events() || has_range && self.parts.iter().any(|part| matches!(part, Part::Imported(_))) {
             return self.load(Detail::Events);
         }
-        self.load(Detail::Sums(query.window(self.origin)?))
+        self.load(Detail::Sums(query.window(self.origin())?))
     }
 
     pub fn load(&self, detail: Detail) -> anyhow::Result<Profile> {
-        let context = || format!("cannot read {}", self.names().join(", "));
-        let mut loader = Loader::new(self.origin, detail);
+        let context = || format!("cannot read {}", self.name());
+        let mut loader = Loader::new(self.origin(), detail);
         // One thread decodes the files while this one numbers their rows.
         thread::scope(|scope| {
             let (sender, messages) = mpsc::sync_channel(8);
@@ -138,18 +156,32 @@ impl Input {
     /// The recorded command, or else the files' names.
     pub fn title(&self, profile: &Profile) -> String {
         let command = profile.runs.first().map(|run| &run.command).filter(|command| !command.is_empty());
-        command.map_or_else(|| self.names().join(", "), |command| command_line(command))
+        command.map_or_else(|| self.name(), |command| command_line(command))
     }
 
-    fn names(&self) -> Vec<String> {
-        self.paths.iter().map(|path| path.display().to_string()).collect()
+    pub fn name(&self) -> String {
+        self.paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
     }
 }
 
 impl Part {
+    fn path(&self) -> &Path {
+        let (Self::Recorded(path, _) | Self::Imported(path)) = self;
+        path
+    }
+
+    /// The `-o` that it was recorded with.
+    fn run(&self) -> &Path {
+        let is_piece = |path: &&Path| {
+            let name = path.file_name().and_then(|name| name.to_str()?.split_once('-'));
+            name.is_some_and(|(kind, number)| matches!(kind, "rank" | "chunk") && number.parse::<u64>().is_ok())
+        };
+        self.path().ancestors().find(|path| !is_piece(path)).unwrap_or(self.path())
+    }
+
     fn send(&self, sender: &SyncSender<Message>) -> anyhow::Result<()> {
         match self {
-            Self::Recorded(dir) => {
+            Self::Recorded(dir, _) => {
                 let Some(mut recording) = Recording::open(dir)? else { return Ok(()) };
                 sender.send(Message::Begin(Box::new(recording.info.clone()), recording.status))?;
                 recording.try_for_each(|batch| Ok(sender.send(Message::Rows(batch?))?))

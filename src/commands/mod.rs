@@ -1,6 +1,7 @@
 //! One module for each verb.
 
 pub mod completions;
+pub mod diff;
 pub mod doctor;
 pub mod export;
 pub mod record;

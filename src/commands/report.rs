@@ -17,7 +17,7 @@ Examples:
   ascribe report --metric alloc --by class    What is allocated
   ascribe report --json | jq '.methods[0]'    The hottest method, for a script";
 
-const TABLE_ROWS: usize = 15;
+pub const TABLE_ROWS: usize = 15;
 const SUMMARY_ROWS: usize = 5;
 
 /// Show a profile as tables and trees
@@ -45,7 +45,7 @@ pub struct Args {
     query: QueryArgs,
 }
 
-fn parse_percent(text: &str) -> Result<f64, &'static str> {
+pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
     percent.map(|percent: f64| percent / 100.0).ok_or("write a share from 0% to 100%")
 }

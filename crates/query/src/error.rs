@@ -21,6 +21,8 @@ pub enum QueryError {
     RepeatedAxis(String),
     #[error("this profile has no metric {name:?}: {}", offer(present))]
     Metric { name: String, present: Vec<String> },
+    #[error("the metric {0} has another unit here than in the first run: compare another --metric")]
+    Units(String),
     #[error("{0:?} is no condition: write AXIS=REGEX, such as state=blocked")]
     Condition(String),
     #[error("{0:?} is no time: write an offset such as 1.5s or 2m30s, or a UTC time such as 2025-03-01T12:00:00Z")]

@@ -5,6 +5,7 @@
 
 pub mod amount;
 mod axis;
+pub mod diff;
 mod error;
 mod events;
 pub mod findings;
@@ -13,6 +14,7 @@ mod label;
 mod load;
 mod node_table;
 mod outline;
+mod paths;
 mod profile;
 mod quality;
 mod query;
@@ -29,6 +31,7 @@ pub use events::Row;
 pub use label::{Label, LabelId, Labels};
 pub use load::{Detail, Loader};
 pub use outline::{Direction, Limits, Outline, OutlineRow};
+pub use paths::{Amount, Paths};
 pub use profile::{Key, MetricTotal, Profile};
 pub use quality::Quality;
 pub use query::{Query, QueryText, pattern};

@@ -1,11 +1,13 @@
 //! A profile in the terminal. A [`Report`] holds the numbers, and is the JSON schema; the rest lays it out.
 
 mod call_tree;
+mod diff;
 mod page;
 mod report;
 mod spans;
 mod text;
 
+pub use diff::{DiffOptions, DiffReport};
 pub use page::Terminal;
 pub use report::{Options, Report};
 pub use text::{render, summary};

@@ -10,11 +10,11 @@ use crate::page::Page;
 use crate::report::Row;
 use crate::{Report, Terminal};
 
-const PLAIN: Style = Style::new();
-const DIM: Style = Style::new().dimmed();
-const WARNING: Style = AnsiColor::Yellow.on_default();
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default();
 /// Narrower than this, a table shows shares and no amounts.
-const WIDE_TABLE: usize = 72;
+pub(crate) const WIDE_TABLE: usize = 72;
 
 /// With `verbose`, the notes on how the profile was made are shown too.
 pub fn render(report: &Report, terminal: Terminal, verbose: bool) -> String {
