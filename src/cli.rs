@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{completions, diff, doctor, export, record, report, view};
+use crate::commands::{completions, diff, doctor, export, merge, record, report, view};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -29,6 +29,7 @@ enum Verb {
     Report(report::Args),
     View(view::Args),
     Diff(diff::Args),
+    Merge(merge::Args),
     Export(export::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
@@ -41,6 +42,7 @@ impl Cli {
             Verb::Report(args) => report::run(args),
             Verb::View(args) => view::run(args),
             Verb::Diff(args) => diff::run(args),
+            Verb::Merge(args) => merge::run(args),
             Verb::Export(args) => export::run(args),
             Verb::Doctor(args) => doctor::run(args),
             Verb::Completions(args) => completions::run(args),

@@ -1,18 +1,19 @@
 //! What the reading verbs share: PROFILE and QUERY.
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc;
 use std::thread;
 
 use anyhow::Context;
-use ascribe_model::{Batch, RunInfo, Status};
 use ascribe_query::text::command_line;
 use ascribe_query::{Detail, Loader, Profile, Query, QueryError, QueryText};
-use ascribe_store::Recording;
+use ascribe_web::Base;
+
+use crate::parts::{Message, Part};
 
 #[derive(clap::Args)]
 pub struct ProfileArgs {
-    /// A recorded directory, a folder of them, or a file of collapsed stacks [default: the newest one here]
+    /// A recorded directory, another profiler's file, or a folder of either [default: the newest one here]
     #[arg(value_name = "PROFILE", value_hint = clap::ValueHint::AnyPath)]
     paths: Vec<PathBuf>,
 }
@@ -63,6 +64,24 @@ impl QueryArgs {
     }
 }
 
+#[derive(clap::Args)]
+pub struct BaseArgs {
+    /// Compare with this earlier profile, or folder of runs; may be repeated
+    #[arg(long, value_name = "PROFILE", value_hint = clap::ValueHint::AnyPath)]
+    pub base: Vec<PathBuf>,
+}
+
+impl BaseArgs {
+    pub fn load(self, after: &Input) -> anyhow::Result<Option<Base>> {
+        if self.base.is_empty() {
+            return Ok(None);
+        }
+        let load = |runs: Vec<Input>| runs.iter().map(|run| run.load(Detail::Events)).collect::<Result<_, _>>();
+        let (before, after) = (Input::find(self.base)?, Some(after.runs()).filter(|runs| runs.len() > 1));
+        Ok(Some(Base { title: before.name(), before: load(before.runs())?, after: load(after.unwrap_or_default())? }))
+    }
+}
+
 impl ProfileArgs {
     pub fn find(self) -> anyhow::Result<Input> {
         Input::find(if self.paths.is_empty() { vec![ascribe_store::newest(Path::new("."))?] } else { self.paths })
@@ -75,40 +94,19 @@ pub struct Input {
     parts: Vec<Part>,
 }
 
-enum Part {
-    /// With the time that it started at.
-    Recorded(PathBuf, i64),
-    Imported(PathBuf),
-}
-
-#[expect(clippy::large_enum_variant, reason = "nearly every message is a batch")]
-enum Message {
-    Begin(Box<RunInfo>, Status),
-    Rows(Batch),
-    /// An imported file says what its run was only as it is read.
-    Describe(Box<RunInfo>),
-}
-
 impl Input {
     pub fn find(paths: Vec<PathBuf>) -> anyhow::Result<Self> {
         let mut parts = Vec::new();
         for path in &paths {
-            let hint = || format!("no profile at {} (give a directory that `ascribe record` wrote)", path.display());
-            if !path.metadata().with_context(hint)?.is_dir() {
-                parts.push(Part::Imported(path.clone()));
-                continue;
-            }
-            for dir in ascribe_store::find(path)? {
-                parts.extend(ascribe_store::run_info(&dir)?.map(|info| Part::Recorded(dir, info.started)));
-            }
+            parts.extend(Part::find(path)?);
         }
         Ok(Self { paths, parts })
     }
 
     /// One for each recording, but that the chunks and the ranks of one stay together.
-    pub fn runs(self) -> Vec<Self> {
+    pub fn runs(&self) -> Vec<Self> {
         let mut runs: Vec<Self> = Vec::new();
-        for part in self.parts {
+        for part in self.parts.iter().cloned() {
             let path = part.run().to_owned();
             match runs.last_mut().filter(|run| run.paths[0] == path && path != part.path()) {
                 Some(run) => run.parts.push(part),
@@ -128,7 +126,7 @@ impl Input {
     pub fn load_for(&self, query: &Query) -> anyhow::Result<Profile> {
         // Where an imported file starts is not known before it is read.
         let has_range = query.text.from.is_some() || query.text.to.is_some();
-        if query.needs_events() || has_range && self.parts.iter().any(|part| matches!(part, Part::Imported(_))) {
+        if query.needs_events() || has_range && self.parts.iter().any(|part| matches!(part, Part::Imported(..))) {
             return self.load(Detail::Events);
         }
         self.load(Detail::Sums(query.window(self.origin())?))
@@ -137,20 +135,25 @@ impl Input {
     pub fn load(&self, detail: Detail) -> anyhow::Result<Profile> {
         let context = || format!("cannot read {}", self.name());
         let mut loader = Loader::new(self.origin(), detail);
-        // One thread decodes the files while this one numbers their rows.
+        self.read(|message| {
+            match message {
+                Message::Begin(info, status) => loader.begin(*info, status),
+                Message::Rows(batch) => loader.add(batch).with_context(context)?,
+                Message::Describe(info) => loader.describe(*info),
+            }
+            Ok(())
+        })?;
+        loader.finish().with_context(context)
+    }
+
+    /// Another thread decodes the files, while this one takes their rows.
+    pub fn read(&self, take: impl FnMut(Message) -> anyhow::Result<()>) -> anyhow::Result<()> {
         thread::scope(|scope| {
             let (sender, messages) = mpsc::sync_channel(8);
             let reader = scope.spawn(move || self.parts.iter().try_for_each(|part| part.send(&sender)));
-            for message in messages {
-                match message {
-                    Message::Begin(info, status) => loader.begin(*info, status),
-                    Message::Rows(batch) => loader.add(batch).with_context(context)?,
-                    Message::Describe(info) => loader.describe(*info),
-                }
-            }
+            messages.into_iter().try_for_each(take)?;
             reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
-        loader.finish().with_context(context)
+        })
     }
 
     /// The recorded command, or else the files' names.
@@ -161,36 +164,5 @@ impl Input {
 
     pub fn name(&self) -> String {
         self.paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
-    }
-}
-
-impl Part {
-    fn path(&self) -> &Path {
-        let (Self::Recorded(path, _) | Self::Imported(path)) = self;
-        path
-    }
-
-    /// The `-o` that it was recorded with.
-    fn run(&self) -> &Path {
-        let is_piece = |path: &&Path| {
-            let name = path.file_name().and_then(|name| name.to_str()?.split_once('-'));
-            name.is_some_and(|(kind, number)| matches!(kind, "rank" | "chunk") && number.parse::<u64>().is_ok())
-        };
-        self.path().ancestors().find(|path| !is_piece(path)).unwrap_or(self.path())
-    }
-
-    fn send(&self, sender: &SyncSender<Message>) -> anyhow::Result<()> {
-        match self {
-            Self::Recorded(dir, _) => {
-                let Some(mut recording) = Recording::open(dir)? else { return Ok(()) };
-                sender.send(Message::Begin(Box::new(recording.info.clone()), recording.status))?;
-                recording.try_for_each(|batch| Ok(sender.send(Message::Rows(batch?))?))
-            }
-            Self::Imported(file) => {
-                sender.send(Message::Begin(Box::default(), Status::Complete))?;
-                let info = ascribe_formats::import(file, &mut |batch| sender.send(Message::Rows(batch)).is_ok())?;
-                Ok(sender.send(Message::Describe(Box::new(info)))?)
-            }
-        }
     }
 }

@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod huge_pages;
 mod input;
+mod parts;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;

@@ -14,7 +14,7 @@ use ascribe_query::{Detail, Profile, Recursion};
 use ascribe_web::{Sources, html};
 
 use crate::cli::Mistake;
-use crate::input::{Input, ProfileArgs, QueryArgs};
+use crate::input::{BaseArgs, Input, ProfileArgs, QueryArgs};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,6 +37,8 @@ pub struct Args {
     #[arg(long = "source", value_name = "DIR")]
     sources: Vec<PathBuf>,
     #[command(flatten)]
+    base: BaseArgs,
+    #[command(flatten)]
     query: QueryArgs,
 }
 
@@ -58,7 +60,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.format != Format::Html && !args.sources.is_empty() {
         return Err(Mistake("only --format html holds source: leave out --source".into()).into());
     }
-    let sources = Sources::new(&args.sources)?;
+    if args.format != Format::Html && !args.base.base.is_empty() {
+        return Err(Mistake("only --format html holds a comparison: leave out --base".into()).into());
+    }
+    let (sources, base) = (Sources::new(&args.sources)?, args.base.load(&input)?);
     let profile = if args.format == Format::Html { input.load(Detail::Events)? } else { input.load_for(&query)? };
     let (selection, title) = (profile.select(&query)?, input.title(&profile));
     warn(&profile);
@@ -68,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         match args.format {
             Format::Collapsed => collapsed::write(&tree(), &profile.labels, out)?,
             Format::Html => {
-                let page = html::page(&profile, &title, &query, &sources.with_jdk(&profile.runs));
+                let page = html::page(&profile, &title, &query, &sources.with_jdk(&profile.runs), base.as_ref());
                 out.write_all(page.map_err(io::Error::other)?.as_bytes())?;
             }
             Format::Svg => {

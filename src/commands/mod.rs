@@ -4,6 +4,7 @@ pub mod completions;
 pub mod diff;
 pub mod doctor;
 pub mod export;
+pub mod merge;
 pub mod record;
 pub mod report;
 pub mod view;

@@ -9,13 +9,14 @@ use anyhow::Context;
 use ascribe_query::Detail;
 use ascribe_web::{Server, Sources, Viewer};
 
-use crate::input::ProfileArgs;
+use crate::input::{BaseArgs, ProfileArgs};
 
 const EXAMPLES: &str = "\
 Examples:
   ascribe view                         The newest profile in this directory
   ascribe view --source ~/src/app      With the cost of each line of source
-  ascribe view stacks.txt              A file of collapsed stacks
+  ascribe view app.jfr                 Another profiler's file
+  ascribe view new --base old          What changed
   ascribe view --port 8080 --no-open   On a server, behind `ssh -L 8080:localhost:8080`";
 
 /// Show a profile in a browser
@@ -24,6 +25,8 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     profiles: ProfileArgs,
+    #[command(flatten)]
+    base: BaseArgs,
     /// A directory, source jar or zip file to find source in; may be repeated [default: this directory]
     #[arg(long = "source", value_name = "DIR")]
     sources: Vec<PathBuf>,
@@ -41,14 +44,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (input, port) = (args.profiles.find()?, args.port.unwrap_or(0));
     let server = Server::bind(port).with_context(|| format!("cannot listen on port {port} (choose another --port)"))?;
     crate::huge_pages::enable();
-    let profile = input.load(Detail::Events)?;
+    let (profile, base) = (input.load(Detail::Events)?, args.base.load(&input)?);
     let (title, sources, url) = (input.title(&profile), sources.with_jdk(&profile.runs), server.url()?);
     writeln!(io::stdout(), "{url}")?;
     let _ = writeln!(io::stderr(), "ascribe: the viewer runs at this address until Ctrl-C");
     if !args.no_open {
         open_browser(url);
     }
-    server.serve(Viewer::new(profile, title, sources))?;
+    server.serve(Viewer::new(profile, title, sources, base))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -20,6 +20,7 @@ mod quality;
 mod query;
 mod select;
 pub mod spans;
+pub mod spread;
 pub mod text;
 mod time;
 pub mod timeline;

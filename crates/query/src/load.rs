@@ -98,7 +98,7 @@ impl Loader {
         self.runs.push(info);
     }
 
-    /// Replaces what [`Loader::begin`] was told, but for the labels.
+    /// Replaces what [`Loader::begin`] was told of a run without labels.
     pub fn describe(&mut self, info: RunInfo) {
         if info.started > 0 && (self.origin == 0 || info.started < self.origin) {
             self.origin = info.started;
@@ -148,6 +148,11 @@ impl Loader {
             series: self.series.into_iter().map(SeriesBuilder::finish).collect(),
             warmup: self.warmup,
         };
+        let has = |name| profile.series_named(name).is_some_and(|series| !series.is_empty());
+        if profile.runs.len() > 1 && has(metric::SAMPLES) && has(metric::CPU) {
+            let message = "Some of these profiles have CPU time and others only counts: `cpu` and `samples` each add up one kind.";
+            profile.diagnostics.insert(0, Diagnostic::warning("mixed-metrics", message));
+        }
         profile.quality = profile.quality.measured(&profile);
         Ok(profile)
     }

@@ -175,12 +175,15 @@ impl Profile {
         self.series.iter().find(|series| series.name == name)
     }
 
-    /// The events whose samples the `samples` metric counts.
+    /// The events whose samples the `samples` metric counts. Without a clock, a perf event such as `cycles` is one.
     pub(crate) fn sampled(&self) -> Option<&Series> {
-        [metric::CPU, metric::WALL].into_iter().find_map(|name| self.series_named(name))
+        let is_sampled = |series: &&Series| series.by_context.iter().any(|&(_, samples)| samples != 0);
+        let clock = [metric::CPU, metric::WALL].into_iter().find_map(|name| self.series_named(name));
+        let counter = || self.series_named(self.runs.first()?.sources.first()?).filter(|it| it.unit == Unit::Count);
+        clock.or_else(|| counter().filter(is_sampled))
     }
 
-    fn unknown(&self) -> LabelId {
+    pub(crate) fn unknown(&self) -> LabelId {
         self.forest.label(forest::UNKNOWN, &Axis::Code)
     }
 }

@@ -182,6 +182,18 @@ impl Selection<'_> {
         sums
     }
 
+    /// Whether a context passes the filters that do not look at time or stacks.
+    pub(crate) fn admits(&self, context: usize) -> bool {
+        self.contexts[context] == Verdict::Keep
+    }
+
+    /// The mean value of a sample, or zero for a metric that is not sampled.
+    pub(crate) fn sample_weight(&self) -> f64 {
+        let sums = self.series.into_iter().flat_map(|series| &series.by_context);
+        let (value, samples) = sums.fold((0, 0), |all, sum| (all.0 + sum.0, all.1 + sum.1));
+        if self.counts_samples { 1.0 } else { crate::amount::share(value, samples).abs() }
+    }
+
     /// Each context of the profile, in order, with its selected total.
     pub(crate) fn by_context(&self) -> impl Iterator<Item = (&Context, i64)> {
         let values = self.contexts.iter().zip(self.before_verdicts());

@@ -1,5 +1,6 @@
 //! What to record.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
@@ -92,6 +93,7 @@ pub struct Options {
     /// The mean number of bytes between allocation samples.
     pub alloc_interval: u64,
     pub output: PathBuf,
+    pub labels: BTreeMap<String, String>,
     pub delay: Duration,
     pub duration: Option<Duration>,
     pub rotation: Option<Rotation>,

@@ -110,7 +110,7 @@ impl Capture {
             sources: options.sources.iter().map(SourceKind::to_string).collect(),
             interval: options.interval.as_nanos() as i64,
             engine: self.sampler.as_ref().map_or("the agent's signal handler", Sampler::engine).into(),
-            ..RunInfo::default()
+            labels: options.labels.clone(),
         }
     }
 

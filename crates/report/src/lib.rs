@@ -5,6 +5,7 @@ mod diff;
 mod page;
 mod report;
 mod spans;
+mod spread;
 mod text;
 
 pub use diff::{DiffOptions, DiffReport};

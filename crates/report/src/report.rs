@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ascribe_model::{RunInfo, Severity, SymbolKind, Unit, metric};
 use ascribe_query::findings::{self, Finding};
 use ascribe_query::spans::SpanStatistics;
+use ascribe_query::spread::{self, Spread};
 use ascribe_query::{
     Axis, Cost, Direction, LabelId, Labels, Limits, MetricTotal, Outline, Profile, Quality, Query, QueryError,
     QueryText, Recursion, Selection, Tree, pattern,
@@ -51,6 +52,7 @@ pub struct Report<'p> {
     pub(crate) spans: Vec<SpanStatistics<'p>>,
     pub(crate) metrics: Vec<MetricTotal>,
     pub(crate) breakdowns: Vec<Breakdown<'p>>,
+    pub(crate) spread: Vec<Spread<'p>>,
 }
 
 #[derive(Serialize)]
@@ -122,6 +124,8 @@ impl<'p> Report<'p> {
         report.lines = cost_rows(&lines, labels).filter(is_hot_line).take(options.top).collect();
         report.findings = findings::find(profile, selection.window);
         report.spans = profile.span_statistics(query).into_iter().take(options.top).collect();
+        report.spread = spread::AXES.iter().filter_map(|axis| selection.spread_across(axis)).collect();
+        report.spread.iter_mut().for_each(|spread| spread.members.truncate(options.top));
         report.metrics = profile.metric_totals(query)?;
         report.breakdowns =
             BREAKDOWNS.iter().filter_map(|entry| breakdown(profile, query, entry, options.top)).collect();
@@ -163,6 +167,7 @@ impl<'p> Report<'p> {
             spans: Vec::new(),
             metrics: Vec::new(),
             breakdowns: Vec::new(),
+            spread: Vec::new(),
         }
     }
 }

@@ -104,6 +104,7 @@ fn costs(page: &mut Page, report: &Report) {
         page.heading(&format!("By {}", report.query.by.join(", then ")));
         tree(page, report, &report.tree, true);
     }
+    crate::spread::section(page, report);
     page.heading("Hottest methods");
     table(page, report, &report.methods, "method");
     if !has_axes {

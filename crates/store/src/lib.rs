@@ -2,6 +2,7 @@
 //! docs/format.md describes the files.
 
 mod columns;
+mod direct;
 mod error;
 mod find;
 mod journal;
@@ -11,6 +12,7 @@ mod sealed;
 mod tables;
 mod writer;
 
+pub use direct::DirectWriter;
 pub use error::Error;
 pub use find::{find, newest};
 pub use manifest::FORMAT_VERSION;

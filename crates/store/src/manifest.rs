@@ -9,6 +9,8 @@ use ascribe_model::RunInfo;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::sealed::TableWriter;
+use crate::tables::TABLES;
 
 /// Raised when an older ascribe would misread a profile. A new column or field needs no new version.
 pub const FORMAT_VERSION: u64 = 1;
@@ -44,6 +46,15 @@ impl Manifest {
             return Err(Error::NewerFormat { path: dir.into(), version: format });
         }
         serde_json::from_slice(&text).map_err(|cause| Error::damaged(&path, cause))
+    }
+
+    /// Finishes `files`, one for each table, and then says that they hold the rows.
+    pub fn seal(&mut self, dir: &Path, files: Vec<TableWriter>, sync: bool) -> Result<(), Error> {
+        for (table, file) in TABLES.iter().zip(files) {
+            self.checksums.insert(table.name.into(), file.finish(sync)?);
+        }
+        self.sealed = true;
+        self.write(dir, sync)
     }
 
     /// Replaces the file in one step, so that a reader never sees half of it.

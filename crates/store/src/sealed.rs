@@ -24,7 +24,7 @@ const REMEMBERED_IDS: usize = 900_000;
 /// Few enough that decoded events stay in the processor's cache.
 const READ_ROWS: usize = 1024;
 
-fn path_of(dir: &Path, table: &Table) -> PathBuf {
+pub(crate) fn path_of(dir: &Path, table: &Table) -> PathBuf {
     dir.join(format!("{}.parquet", table.name))
 }
 

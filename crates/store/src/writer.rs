@@ -78,11 +78,7 @@ impl Writer {
         while let Some(tables) = journal.next_tables()? {
             files.iter_mut().zip(&tables).try_for_each(|(file, rows)| file.write(rows))?;
         }
-        for (table, file) in TABLES.iter().zip(files) {
-            self.manifest.checksums.insert(table.name.into(), file.finish(sync)?);
-        }
-        self.manifest.sealed = true;
-        self.manifest.write(&self.dir, sync)?;
+        self.manifest.seal(&self.dir, files, sync)?;
         fs::remove_file(&path).map_err(|cause| Error::unwritable(&path, cause))
     }
 
@@ -98,7 +94,7 @@ impl Writer {
 }
 
 /// Creates the journal, which of several racing writers only one can do.
-fn claim(dir: &Path) -> Result<File, Error> {
+pub(crate) fn claim(dir: &Path) -> Result<File, Error> {
     let refuse = |cause: std::io::Error| match cause.kind() {
         ErrorKind::AlreadyExists => Error::Exists(dir.into()),
         _ => Error::unwritable(dir, cause),

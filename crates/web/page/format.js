@@ -60,3 +60,16 @@ export function splitPackage(label) {
 export function exactly(text) {
   return `^${text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
 }
+
+/**
+ * A regular expression as the command line takes it.
+ * @param {string} option What the expression was given for.
+ * @param {string} text
+ */
+export function pattern(option, text) {
+  try {
+    return text.startsWith("(?i)") ? new RegExp(text.slice(4), "i") : new RegExp(text);
+  } catch (cause) {
+    throw new Error(`bad regular expression for ${option}: ${/** @type {Error} */ (cause).message}`, { cause });
+  }
+}

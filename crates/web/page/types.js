@@ -29,10 +29,17 @@
 /** @typedef {Range & { depth: number, count: number, name: string, longest: number }} SpanMark */
 /** @typedef {{ thread: Thread, marks: SpanMark[] }} SpanLane */
 /** @typedef {{ metric: string, unit: Unit, range: Range | null, total: number, idle: number, unfiltered: number }} Sums */
+/** @typedef {Record<"before" | "after" | "delta" | "noise", number> & { significant: boolean }} Change */
+/** @typedef {Label & { depth: number, self: Change, total: Change }} DiffRow */
+/**
+ * @typedef {{ metric: string, unit: Unit, basis: string, denominator: number, change: Change }
+ *   & Record<"before" | "after", { runs: number, warnings: string[] }>} DiffSummary
+ */
 
 /**
  * @typedef {object} About
  * @property {string} title
+ * @property {string | null} base The title of what it is compared with.
  * @property {string} quality
  * @property {boolean} complete
  * @property {string[]} warnings
@@ -57,6 +64,7 @@
  * @property {{ direction: "down" | "up", fold?: boolean, around?: string, zoom?: number[], minShare: number,
  *   maxRows: number, search?: string }} outline
  * @property {{ sort: string, reverse?: boolean, limit: number, search?: string }} costs
+ * @property {{ normalise: boolean }} diff
  * @property {{ frame: string }} source
  */
 
@@ -73,6 +81,8 @@
  * @property {{ width: number, lanes: TrackLane[], threads: Thread[], count: number }} tracks
  * @property {{ ancestors: OutlineRow[], rows: OutlineRow[], labels: Record<number, Label>, matched: number | null }} outline
  * @property {{ rows: CostRow[], count: number, matched: number | null }} costs
+ * @property {{ summary: DiffSummary, tree: DiffRow[], names: DiffRow[], fixed: boolean }} diff The tree is in
+ *   preorder from its root, and names have no depth. `fixed` if it does not follow the filters.
  * @property {{ file: string, hottest: number, lines: [line: number, total: number, self: number][],
  *   found: { path: string, text: string } | null }} source
  */

@@ -5,6 +5,8 @@ use ascribe_query::amount::count;
 use ascribe_query::{Profile, Window};
 use serde::Serialize;
 
+use crate::Base;
+
 /// Offsets from the profile's origin. Times since the epoch would not fit a JavaScript number.
 #[derive(Clone, Copy, Serialize, serde::Deserialize)]
 pub(crate) struct Range {
@@ -27,6 +29,8 @@ impl Range {
 #[derive(Serialize)]
 pub(crate) struct About<'p> {
     title: &'p str,
+    /// The title of what it is compared with.
+    base: Option<&'p str>,
     quality: String,
     complete: bool,
     warnings: Vec<String>,
@@ -39,7 +43,7 @@ pub(crate) struct About<'p> {
 }
 
 impl<'p> About<'p> {
-    pub fn new(profile: &'p Profile, title: &'p str) -> Self {
+    pub fn new(profile: &'p Profile, title: &'p str, base: Option<&'p Base>) -> Self {
         let messages = |severity| {
             let matching = profile.diagnostics.iter().filter(|diagnostic| diagnostic.severity == severity);
             let texts = matching.map(|diagnostic| match diagnostic.count {
@@ -50,6 +54,7 @@ impl<'p> About<'p> {
         };
         Self {
             title,
+            base: base.map(|base| base.title.as_str()),
             quality: profile.quality.to_string(),
             complete: profile.quality.status == Status::Complete,
             warnings: messages(Severity::Warning),

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::about::{About, Range, Thread};
-use crate::{Sources, spans};
+use crate::{Base, Sources, spans};
 
 const MAX_ROWS: usize = 20_000;
 const MAX_BUCKETS: usize = 2_000;
@@ -50,6 +50,9 @@ enum Question {
     SpanLanes(Chart),
     Outline(OutlineQuestion),
     Costs(CostsQuestion),
+    Diff {
+        normalise: bool,
+    },
     Source {
         frame: String,
     },
@@ -100,13 +103,14 @@ pub struct Viewer {
     profile: Profile,
     title: String,
     sources: Sources,
+    base: Option<Base>,
     /// The most recently used last. Zooming and searching reuse a tree.
     trees: Mutex<Vec<(TreeKey, Arc<Tree>)>>,
 }
 
 impl Viewer {
-    pub fn new(profile: Profile, title: String, sources: Sources) -> Self {
-        Self { profile, title, sources, trees: Mutex::default() }
+    pub fn new(profile: Profile, title: String, sources: Sources, base: Option<Base>) -> Self {
+        Self { profile, title, sources, base, trees: Mutex::default() }
     }
 
     /// Builds the tree that the first picture needs.
@@ -117,7 +121,7 @@ impl Viewer {
     pub(crate) fn answer(&self, request: Request) -> Result<Value, QueryError> {
         let (profile, query) = (&self.profile, Query::parse(request.query)?);
         Ok(match request.question {
-            Question::About => json!(About::new(profile, &self.title)),
+            Question::About => json!(About::new(profile, &self.title, self.base.as_ref())),
             Question::Sums => {
                 let selection = profile.select(&query)?;
                 let (sums, range) = (selection.sums(), Range::of(profile, selection.window));
@@ -159,6 +163,9 @@ impl Viewer {
             }
             Question::Outline(question) => self.outline(&query, &question)?,
             Question::Costs(question) => self.costs(&query, &question)?,
+            Question::Diff { normalise } => {
+                json!(self.base.as_ref().map(|base| base.answer(profile, &query, normalise)).transpose()?)
+            }
             Question::Source { frame } => self.source(&query, &frame)?,
         })
     }

@@ -11,13 +11,19 @@ use regex::{Captures, Regex};
 use serde_json::{Map, json};
 
 use crate::snapshot::Snapshot;
-use crate::{Sources, assets};
+use crate::{Base, Sources, assets};
 
 const POLICY: &str = "default-src 'none'; script-src data: 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
 
 /// Holds the events that pass `query`'s filters, of every metric, and opens on its metric and axes.
-pub fn page(profile: &Profile, title: &str, query: &Query, sources: &Sources) -> Result<String, QueryError> {
-    let snapshot = Snapshot::new(profile, title, query, sources)?;
+pub fn page(
+    profile: &Profile,
+    title: &str,
+    query: &Query,
+    sources: &Sources,
+    base: Option<&Base>,
+) -> Result<String, QueryError> {
+    let snapshot = Snapshot::new(profile, title, query, sources, base)?;
     // In base64, nothing from the profile can be taken for markup.
     let data = STANDARD.encode(compress(&snapshot).expect("writing to memory succeeds"));
     Ok(assets::document(&format!(

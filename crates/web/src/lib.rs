@@ -4,6 +4,7 @@
 mod about;
 mod api;
 mod assets;
+mod diff;
 pub mod html;
 mod server;
 mod snapshot;
@@ -11,5 +12,6 @@ mod sources;
 mod spans;
 
 pub use api::Viewer;
+pub use diff::Base;
 pub use server::Server;
 pub use sources::{SourceError, Sources};

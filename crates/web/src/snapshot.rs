@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::about::{About, Range, Thread};
 use crate::sources::Found;
-use crate::{Sources, spans};
+use crate::{Base, Sources, spans};
 
 /// Equal events are merged within a slice of time, of which there are at least this many, and under ten times more.
 const MIN_SLICES: i64 = 2_000;
@@ -30,6 +30,7 @@ pub(crate) struct Snapshot<'p> {
     /// The metric and axes to open with.
     start: QueryText,
     findings: Vec<Finding>,
+    diffs: Vec<serde_json::Value>,
     spans: Vec<SpanStatistics<'p>>,
     span_lanes: Vec<spans::Lane<'p>>,
     threads: Vec<Thread<'p>>,
@@ -111,11 +112,17 @@ struct Packer<'p> {
 }
 
 impl<'p> Snapshot<'p> {
-    pub fn new(profile: &'p Profile, title: &'p str, query: &Query, sources: &Sources) -> Result<Self, QueryError> {
+    pub fn new(
+        profile: &'p Profile,
+        title: &'p str,
+        query: &Query,
+        sources: &Sources,
+        base: Option<&'p Base>,
+    ) -> Result<Self, QueryError> {
         let selection = profile.select(query)?;
         let QueryText { metric: first_metric, by, idle, .. } = query.text.clone();
         let filters = QueryText { metric: None, by: Vec::new(), idle: false, ..query.text.clone() };
-        let mut about = About::new(profile, title);
+        let mut about = About::new(profile, title, base);
         about.span = Range::of(profile, selection.window);
         let slice = 10_i64.pow((about.span.map_or(0, |span| span.to - span.from) / MIN_SLICES).max(1).ilog10());
         about.resolution = about.resolution.max(slice);
@@ -141,6 +148,7 @@ impl<'p> Snapshot<'p> {
             about,
             origin: profile.origin as f64 / 1e6,
             start: QueryText { metric: first_metric, by, idle, ..QueryText::default() },
+            diffs: base.map_or(Ok(Vec::new()), |base| base.answers(profile, query))?,
             findings: findings::find(profile, selection.window),
             spans: profile.span_statistics(query),
             span_lanes: spans::lanes(profile, query, selection.window, slice),

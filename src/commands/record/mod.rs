@@ -18,6 +18,7 @@ use clap::{ArgGroup, ValueEnum, ValueHint};
 use super::report;
 use crate::cli::Mistake;
 use progress::Meter;
+pub use values::parse_label;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -57,6 +58,9 @@ pub struct Args {
     /// Attach to this process and its children
     #[arg(short, long, group = "target", value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pid: Option<u32>,
+    /// Label the profile, for `--by label:KEY` and `--where label:KEY=REGEX`; may be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse_label)]
+    labels: Vec<(String, String)>,
     /// Stop recording after this long; the program runs on
     #[arg(short, long, value_name = "TIME", value_parser = values::positive_duration)]
     duration: Option<Duration>,
@@ -109,6 +113,7 @@ impl Args {
             interval: self.interval.unwrap_or(Duration::from_millis(if rank.is_some() { 10 } else { 1 })),
             alloc_interval: self.alloc_interval,
             output: rank.map_or(output.clone(), |rank| output.join(format!("rank-{rank}"))),
+            labels: self.labels.into_iter().collect(),
             delay: self.delay.unwrap_or_default(),
             duration: self.duration,
             rotation: self.rotate.map(|every| Rotation { every, keep: self.keep.map(|keep| keep as usize) }),

@@ -48,6 +48,13 @@ pub fn size(text: &str) -> Result<u64, String> {
     bytes.filter(|bytes| (1 << 10..=1 << 30).contains(bytes)).ok_or("write a size from 1k to 1g, such as 512k".into())
 }
 
+pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, such as service=checkout")?;
+    // `--by` takes a list of axes.
+    let is_plain = !key.is_empty() && key == key.trim() && !key.contains(',');
+    is_plain.then(|| (key.into(), value.into())).ok_or("give it a key, without commas or spaces around it")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

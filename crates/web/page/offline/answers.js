@@ -38,6 +38,15 @@ export function answerer(snapshot) {
           marks: marks.filter(({ from, to }) => from < range.to && to > range.from),
         }))
         .filter(({ marks }) => marks.length > 0),
+    diff({ normalise }, { metric, by = ["code"] }) {
+      const [name, basis] = [metric ?? snapshot.about.metrics[0], normalise ? "normalised" : "absolute"];
+      const found = snapshot.diffs.find(
+        ({ by: axes, answer: { summary } }) =>
+          `${axes}` === `${by}` && summary.metric === name && summary.basis === basis,
+      );
+      if (!found) throw new Error(`this file holds no comparison of ${name} by ${by}: export again with that --by`);
+      return { ...found.answer, fixed: true };
+    },
     split: (_, query) =>
       activity(snapshot, { range: snapshot.about.span ?? { from: 0, to: 1 }, buckets: 1 }, query).lanes,
     activity: (chart, query) => activity(snapshot, chart, query),

@@ -1,6 +1,6 @@
 // The parts of a query that are written as text.
 
-import { labelText } from "../format.js";
+import { labelText, pattern } from "../format.js";
 import { labelTest } from "./snapshot.js";
 
 /** @import { Query, Range } from "../types.js" */
@@ -17,12 +17,8 @@ const AMOUNT = /(\d+(?:\.\d+)?)\s*(ms|us|µs|ns|h|m|s|$)\s*/g;
  * @param {string} text
  */
 export function matcher(snapshot, option, text) {
-  try {
-    const pattern = text.startsWith("(?i)") ? new RegExp(text.slice(4), "i") : new RegExp(text);
-    return labelTest(snapshot, (label) => pattern.test(labelText(label)));
-  } catch (cause) {
-    throw new Error(`bad regular expression for ${option}: ${/** @type {Error} */ (cause).message}`, { cause });
-  }
+  const expression = pattern(option, text);
+  return labelTest(snapshot, (label) => expression.test(labelText(label)));
 }
 
 /**

@@ -12,6 +12,7 @@
  * @property {number} origin
  * @property {Query} start
  * @property {Finding[]} findings
+ * @property {{ by: string[], answer: import("../types.js").Answers["diff"] }[]} diffs
  * @property {SpanStatistics[]} spans
  * @property {SpanLane[]} spanLanes
  * @property {Thread[]} threads

@@ -52,6 +52,7 @@ export class FlameCanvas {
     const top = this.#top(Math.max(0, this.#zoomed.depth - CONTEXT_ROWS));
     this.element.scrollTop = this.#options.icicle ? top : top + ROW - this.element.clientHeight;
     this.draw();
+    if (document.activeElement === document.body) this.canvas.focus({ preventScroll: true });
   }
 
   /** @param {MouseEvent} event */

@@ -94,7 +94,7 @@ export class Header {
     else if (event.key === "?") help.showModal();
     else if (event.key === "t") switchTheme();
     else if (event.key === "i") state.go({ invert: !state.has("invert") });
-    else if (event.key === "Escape") state.go({ zoom: null });
+    else if (event.key === "Escape") state.go({ zoom: null, within: null });
     else return;
     event.preventDefault();
   }

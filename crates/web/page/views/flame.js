@@ -1,11 +1,10 @@
 // The flame graph, and the icicle that is the same upside down.
 
 import { fill, h } from "../dom.js";
-import { labelText } from "../format.js";
 import { kindMeaning, legend, packageMeanings } from "../parts/colours.js";
 import { FlameCanvas } from "../parts/flame-canvas.js";
+import { steer } from "../parts/flame-input.js";
 import { askOutline, framesOf, pathOf, shapeToggles } from "../parts/outline.js";
-import { hideTooltip, showTooltip } from "../parts/tooltip.js";
 import { costText, frameLinks, frameName, matchedShare, toggle } from "../parts/widgets.js";
 import { zoomTo } from "../state.js";
 
@@ -32,10 +31,7 @@ export const flame = {
     });
     const details = h("div", { id: "details", class: "bar", "aria-live": "polite" });
     listen(scene, graph, zoomed, details);
-    scene.whenShown(() => {
-      graph.show();
-      if (document.activeElement === document.body) graph.canvas.focus({ preventScroll: true });
-    });
+    scene.whenShown(() => graph.show());
     const tools = h(
       "div",
       { class: "bar wraps tools" },
@@ -57,40 +53,16 @@ export const flame = {
  * @param {HTMLElement} details
  */
 function listen(scene, graph, zoomed, details) {
-  const { canvas } = graph;
-  let current = zoomed;
-  const zoom = (/** @type {Frame} */ frame) => scene.state.go(zoomTo(pathOf(frame)));
-  const describe = () => {
-    const cost = h("span", { "data-value": current.total }, costsOf(scene, current));
-    const next = current.parent
-      ? frameLinks(scene, current.label)
-      : h("span", { class: "faint" }, "Click a frame to zoom to it");
-    fill(details, frameName(current.label), cost, next);
-  };
-  describe();
-  canvas.addEventListener("mousemove", (event) => {
-    const frame = graph.frameAt(event);
-    canvas.style.cursor = frame ? "pointer" : "";
-    if (!frame) return hideTooltip();
-    const { label } = frame;
-    showTooltip(event, [
-      h("strong", {}, labelText(label)),
-      costsOf(scene, frame),
-      [kindMeaning(label).title, label.module, label.file].filter(Boolean).join(" · "),
-    ]);
-  });
-  canvas.addEventListener("mouseleave", hideTooltip);
-  canvas.addEventListener("click", (event) => {
-    const frame = graph.frameAt(event);
-    if (frame) zoom(frame);
-  });
-  canvas.addEventListener("keydown", (event) => {
-    if (event.altKey || !/^(Arrow|Enter$)/.test(event.key)) return;
-    event.preventDefault();
-    if (event.key === "Enter") return zoom(current);
-    current = graph.neighbour(current, event.key) ?? current;
-    graph.mark(current);
-    describe();
+  steer(graph, zoomed, {
+    zoom: (frame) => scene.state.go(zoomTo(pathOf(frame))),
+    tooltip: (frame) => [costsOf(scene, frame)],
+    describe(frame) {
+      const cost = h("span", { "data-value": frame.total }, costsOf(scene, frame));
+      const next = frame.parent
+        ? frameLinks(scene, frame.label)
+        : h("span", { class: "faint" }, "Click a frame to zoom to it");
+      fill(details, frameName(frame.label), cost, next);
+    },
   });
 }
 

@@ -1,6 +1,8 @@
 // The views, in the order of their tabs. A new view is one module and one entry here.
 
 import { callers } from "./callers.js";
+import { diffFlame } from "./diff-flame.js";
+import { diffTable } from "./diff-table.js";
 import { flame } from "./flame.js";
 import { methods } from "./methods.js";
 import { overview } from "./overview.js";
@@ -9,7 +11,7 @@ import { spans } from "./spans.js";
 import { timeline } from "./timeline.js";
 import { tree } from "./tree.js";
 
-const VIEWS = [overview, flame, tree, methods, callers, source, timeline, spans];
+const VIEWS = [diffFlame, diffTable, overview, flame, tree, methods, callers, source, timeline, spans];
 
 /** @param {import("../types.js").About} about */
 export function viewsOf(about) {

@@ -1,0 +1,90 @@
+//! The directories and files that a PROFILE consists of.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::SyncSender;
+
+use anyhow::Context;
+use ascribe_model::{Batch, Diagnostic, RunInfo, Status};
+use ascribe_store::Recording;
+
+#[derive(Clone)]
+pub enum Part {
+    /// With the time that it started at.
+    Recorded(PathBuf, i64),
+    /// With how many files beside it are no profiles.
+    Imported(PathBuf, i64),
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every message is a batch")]
+pub enum Message {
+    Begin(Box<RunInfo>, Status),
+    Rows(Batch),
+    /// An imported file says what its run was only as it is read.
+    Describe(Box<RunInfo>),
+}
+
+impl Part {
+    pub fn find(path: &Path) -> anyhow::Result<Vec<Self>> {
+        let hint = || format!("no profile at {} (give a directory that `ascribe record` wrote)", path.display());
+        if !path.metadata().with_context(hint)?.is_dir() {
+            return Ok(vec![Self::Imported(path.into(), 0)]);
+        }
+        let dirs = match ascribe_store::find(path) {
+            // Files beside recordings are more likely their exports than profiles of their own.
+            Err(error @ ascribe_store::Error::NoProfile(_)) => {
+                return Some(Self::files_in(path)).filter(|files| !files.is_empty()).ok_or(error.into());
+            }
+            dirs => dirs?,
+        };
+        let mut parts = Vec::new();
+        for dir in dirs {
+            parts.extend(ascribe_store::run_info(&dir)?.map(|info| Self::Recorded(dir, info.started)));
+        }
+        Ok(parts)
+    }
+
+    fn files_in(folder: &Path) -> Vec<Self> {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        let files = visible.map(|entry| entry.path()).filter(|path| path.is_file());
+        let (mut profiles, others): (Vec<_>, Vec<_>) = files.partition(|file| ascribe_formats::is_importable(file));
+        profiles.sort();
+        let mut skipped = others.len() as i64;
+        profiles.into_iter().map(|file| Self::Imported(file, std::mem::take(&mut skipped))).collect()
+    }
+
+    pub fn path(&self) -> &Path {
+        let (Self::Recorded(path, _) | Self::Imported(path, _)) = self;
+        path
+    }
+
+    /// The `-o` that it was recorded with.
+    pub fn run(&self) -> &Path {
+        let is_piece = |path: &&Path| {
+            let name = path.file_name().and_then(|name| name.to_str()?.split_once('-'));
+            name.is_some_and(|(kind, number)| matches!(kind, "rank" | "chunk") && number.parse::<u64>().is_ok())
+        };
+        self.path().ancestors().find(|path| !is_piece(path)).unwrap_or(self.path())
+    }
+
+    pub fn send(&self, sender: &SyncSender<Message>) -> anyhow::Result<()> {
+        match self {
+            Self::Recorded(dir, _) => {
+                let Some(mut recording) = Recording::open(dir)? else { return Ok(()) };
+                sender.send(Message::Begin(Box::new(recording.info.clone()), recording.status))?;
+                recording.try_for_each(|batch| Ok(sender.send(Message::Rows(batch?))?))
+            }
+            &Self::Imported(ref file, skipped) => {
+                sender.send(Message::Begin(Box::default(), Status::Complete))?;
+                if skipped > 0 {
+                    let warning = Diagnostic::warning("skipped-file", "A file in no known format was skipped.");
+                    let diagnostics = vec![Diagnostic { count: skipped, ..warning }];
+                    sender.send(Message::Rows(Batch { diagnostics, ..Batch::default() }))?;
+                }
+                let info = ascribe_formats::import(file, &mut |batch| sender.send(Message::Rows(batch)).is_ok())?;
+                Ok(sender.send(Message::Describe(Box::new(info)))?)
+            }
+        }
+    }
+}
