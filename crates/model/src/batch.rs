@@ -1,5 +1,6 @@
 //! Rows on their way into or out of a profile.
 
+use crate::plan::{Listing, Operator, QueryRun, Region, StageRun};
 use crate::{Attributes, Diagnostic, Event, Frame, Id, Metric, Mode, Node, Symbol, Total, Track};
 
 /// New rows of every table. A row refers only to rows of this batch or of earlier ones.
@@ -15,6 +16,11 @@ pub struct Batch {
     pub events: Vec<Event>,
     pub diagnostics: Vec<Diagnostic>,
     pub totals: Vec<Total>,
+    pub queries: Vec<QueryRun>,
+    pub stages: Vec<StageRun>,
+    pub operators: Vec<Operator>,
+    pub listings: Vec<Listing>,
+    pub regions: Vec<Region>,
 }
 
 impl Batch {
@@ -24,6 +30,15 @@ impl Batch {
         self.symbols.push(symbol);
         self.frames.push(frame);
         frame.id
+    }
+
+    /// Moves the rows that describe queries from `other` to this batch.
+    pub fn take_plans(&mut self, other: &mut Self) {
+        self.queries.append(&mut other.queries);
+        self.stages.append(&mut other.stages);
+        self.operators.append(&mut other.operators);
+        self.listings.append(&mut other.listings);
+        self.regions.append(&mut other.regions);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -14,6 +14,8 @@ named_enum! {
         Kernel = "kernel",
         /// The end of a `data` path.
         Variable = "variable",
+        /// A level of a dataflow engine: a query, a stage, an operator or an expression.
+        Operator = "operator",
         /// A name in square brackets that stands for what could not be attributed.
         Marker = "marker",
         /// A name from a file that does not say what it is.

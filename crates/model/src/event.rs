@@ -40,6 +40,8 @@ impl Attributes {
     pub const CLASS: &str = "class";
     /// `live-read` when the older part of the stack was read after the sample was taken.
     pub const STACK: &str = "stack";
+    /// The dataflow engine's task that the thread worked for.
+    pub const TASK: &str = "task";
     /// The name of a span.
     pub const SPAN: &str = "span";
     /// Why a device command was needless: one of [`crate::device::waste`].

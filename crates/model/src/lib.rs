@@ -9,6 +9,7 @@ mod id;
 pub mod marker;
 pub mod metric;
 pub mod parallel;
+mod plan;
 mod run;
 pub mod state;
 mod track;
@@ -18,6 +19,7 @@ pub use code::{Frame, Mode, Node, Symbol, SymbolKind};
 pub use event::{Attributes, Event};
 pub use id::{Id, IdHasher};
 pub use metric::{Metric, Unit};
+pub use plan::{Listing, Operator, QueryRun, Region, StageRun};
 pub use run::{Diagnostic, RunInfo, Severity, Status, Total};
 pub use track::{Role, Track};
 

@@ -9,6 +9,10 @@ pub const LOST: &str = "[lost]";
 /// Alone: time in the kernel that could not be sampled.
 pub const KERNEL: &str = "[kernel]";
 pub const NO_OPERATOR: &str = "[no operator]";
+/// In place of an operator: a task is being deserialized, or reports its result and metrics.
+pub const TASK_SETUP: &str = "[task set-up]";
+/// In place of an operator: a task generates or compiles code.
+pub const CODE_GENERATION: &str = "[code generation]";
 pub const GC_PAUSE: &str = "[gc pause]";
 pub const SAFEPOINT: &str = "[safepoint]";
 pub const THROTTLED: &str = "[throttled]";

@@ -22,6 +22,7 @@ pub enum Axis {
     Class,
     Stack,
     Span,
+    Task,
     Label(String),
 }
 
@@ -44,6 +45,7 @@ impl Axis {
         ("class", Self::Class),
         ("stack", Self::Stack),
         ("span", Self::Span),
+        ("task", Self::Task),
     ];
 
     pub(crate) fn choices() -> String {

@@ -157,6 +157,7 @@ impl Profile {
             Axis::State => attribute(Attributes::STATE),
             Axis::Class => attribute(Attributes::CLASS),
             Axis::Stack => attribute(Attributes::STACK),
+            Axis::Task => attribute(Attributes::TASK),
             Axis::Span => attribute(Attributes::SPAN),
             Axis::Label(_) => attribute(&axis.to_string()),
         };

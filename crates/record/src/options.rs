@@ -102,6 +102,8 @@ pub struct Options {
     /// Have an attached JVM compile its code again, with exact inlining data.
     pub recompile: bool,
     pub rank: Option<i64>,
+    /// Write no literal of a query: none in plans, generated source or the command line.
+    pub redact: bool,
     /// Cut exact copies to a fragment's size as well, complete them by a live read, and count the wrong results.
     pub audit_live_reads: bool,
 }

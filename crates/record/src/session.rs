@@ -68,14 +68,14 @@ impl Pipeline {
         let (watch, breakpoints) = mpsc::channel();
         let collector =
             Collector { sampler, listener, begin_at, stop: stopped, backlog: backlog.clone(), breakpoints, parcels };
-        let (options, shared) = (options.clone(), shared.clone());
+        let (options, scribes_options, shared) = (options.clone(), options.clone(), shared.clone());
         Ok(Self {
             stop,
             collector: spawn("capture", || collector.run())?,
             decoder: spawn("decode", move || {
                 Decoder::new(options, setting, shared, watch).run(parcels_in, &backlog, reports)
             })?,
-            scribe: spawn("write", || Scribe::new(chunks).run(reports_in))?,
+            scribe: spawn("write", move || Scribe::new(chunks, &scribes_options).run(reports_in))?,
         })
     }
 

@@ -102,7 +102,10 @@ impl Capture {
         })
     }
 
-    fn info(&self, options: &Options, command: Vec<String>) -> RunInfo {
+    fn info(&self, options: &Options, mut command: Vec<String>) -> RunInfo {
+        if options.redact {
+            command.truncate(1);
+        }
         RunInfo {
             command,
             host: proc::host_name(),

@@ -15,7 +15,7 @@ use arrow_schema::{ArrowError, Field};
 use ascribe_model::Batch;
 
 use crate::error::{Error, decode};
-use crate::tables::TABLES;
+use crate::tables::{REQUIRED_TABLES, TABLES};
 
 pub(crate) const FILE: &str = "journal.arrows";
 
@@ -79,7 +79,11 @@ fn unpack(message: &RecordBatch) -> Result<Vec<RecordBatch>, ArrowError> {
         Some(RecordBatch::from(list.values().as_struct_opt()?))
     };
     let missing = |name| ArrowError::SchemaError(format!("table {name} is missing"));
-    TABLES.iter().map(|table| rows_of(table.name).ok_or_else(|| missing(table.name))).collect()
+    let rows = TABLES.iter().enumerate().map(|(index, table)| {
+        let empty = || (index >= REQUIRED_TABLES).then(|| (table.encode)(&Batch::default()));
+        rows_of(table.name).or_else(empty).ok_or_else(|| missing(table.name))
+    });
+    rows.collect()
 }
 
 /// Remembers having reached the end of a file that may still grow, which tells a torn message from a damaged one.

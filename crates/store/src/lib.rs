@@ -7,6 +7,7 @@ mod error;
 mod find;
 mod journal;
 mod manifest;
+mod plan_tables;
 mod recording;
 mod sealed;
 mod tables;

@@ -14,7 +14,7 @@ use crate::Error;
 use crate::journal::{self, JournalReader};
 use crate::manifest::Manifest;
 use crate::sealed::TableReader;
-use crate::tables::TABLES;
+use crate::tables::{REQUIRED_TABLES, TABLES, Table};
 
 /// A missing file may mean that the directory is being sealed or deleted: these pauses let that finish.
 const RETRY_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(20), Duration::from_millis(200)];
@@ -59,8 +59,13 @@ impl Recording {
 
     fn tables(dir: &Path, manifest: Manifest) -> Result<Self, Error> {
         let tables: &'static [_] = &TABLES;
-        let readers =
-            tables.iter().map(|table| TableReader::open(dir, table, manifest.checksums.get(table.name).copied()));
+        let is_there =
+            |&(index, table): &(usize, &Table)| index < REQUIRED_TABLES || manifest.checksums.contains_key(table.name);
+        let readers = tables
+            .iter()
+            .enumerate()
+            .filter(is_there)
+            .map(|(_, table)| TableReader::open(dir, table, manifest.checksums.get(table.name).copied()));
         let rows = Rows::Tables(readers.collect::<Result<_, _>>()?);
         Ok(Self { info: manifest.run, status: Status::Complete, rows })
     }

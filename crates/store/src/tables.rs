@@ -28,7 +28,7 @@ macro_rules! table {
 }
 
 /// A table refers only to itself and to those before it.
-pub(crate) const TABLES: [Table; 9] = [
+pub(crate) const TABLES: [Table; 14] = [
     table!(symbols, keyed: true),
     table!(frames, keyed: true),
     table!(nodes, keyed: true),
@@ -38,9 +38,16 @@ pub(crate) const TABLES: [Table; 9] = [
     table!(events, keyed: false),
     table!(diagnostics, keyed: false),
     table!(totals, keyed: false),
+    table!(queries, keyed: false),
+    table!(stages, keyed: false),
+    table!(operators, keyed: false),
+    table!(listings, keyed: false),
+    table!(regions, keyed: false),
 ];
+/// Every profile has so many of [`TABLES`]. An older one lacks the rest.
+pub(crate) const REQUIRED_TABLES: usize = 9;
 
-trait Row: Sized {
+pub(crate) trait Row: Sized {
     fn encode(rows: Builder<Self>) -> Builder<Self>;
     fn decode(table: &Columns) -> Result<Vec<Self>, String>;
 }

@@ -6,8 +6,8 @@ use std::sync::Barrier;
 use std::thread;
 
 use ascribe_model::{
-    Attributes, Batch, Diagnostic, Event, Frame, Id, Metric, Mode, Node, Role, RunInfo, Status, Symbol, SymbolKind,
-    Total, Track, Unit,
+    Attributes, Batch, Diagnostic, Event, Frame, Id, Listing, Metric, Mode, Node, Operator, QueryRun, Region, Role,
+    RunInfo, StageRun, Status, Symbol, SymbolKind, Total, Track, Unit,
 };
 use ascribe_store::{Error, Recording, Writer, find, newest};
 use tempfile::tempdir;
@@ -51,6 +51,11 @@ fn batch(time: i64) -> Batch {
         events: vec![bare, full],
         diagnostics: vec![Diagnostic::warning("code", "message")],
         totals: vec![Total::new("total", 9)],
+        queries: vec![QueryRun { name: "query".into(), started: 1, ended: 2 }],
+        stages: vec![StageRun { name: "stage".into(), tasks: 3, spilled: 4, gc: 5, ..StageRun::default() }],
+        operators: vec![Operator { parent: Some(1), rows: Some(2), fell_back: true, ..Operator::default() }],
+        listings: vec![Listing { file: "a.java".into(), text: "{\n}".into() }],
+        regions: vec![Region { first: 1, last: 2, expression: "add".into(), ..Region::default() }],
     }
 }
 
@@ -64,7 +69,8 @@ fn read(dir: &Path) -> Result<(Status, Batch), Error> {
     let recording = Recording::open(dir)?.expect("it exists");
     let (status, mut all) = (recording.status, Batch::default());
     for batch in recording {
-        let batch = batch?;
+        let mut batch = batch?;
+        all.take_plans(&mut batch);
         all.symbols.extend(batch.symbols);
         all.frames.extend(batch.frames);
         all.nodes.extend(batch.nodes);

@@ -13,6 +13,7 @@ pub enum Kind {
     Lock,
     Note,
     Finished,
+    Spark,
 }
 
 /// The fields that every record starts with.

@@ -144,6 +144,8 @@ pub enum Record {
     /// All `Live` records and unfinished waits have been sent, because the recorder asked, or because a JVM with one
     /// of these sources is ending. It comes at most once, and no allocation or lock is sampled afterwards.
     Finished,
+    /// What a hook in Spark has seen on a thread, as JSON.
+    Spark { tid: u32, time: u64, text: String },
 }
 
 struct Decoder<'a>(&'a [u8]);
@@ -187,7 +189,7 @@ impl Record {
         let (kind, value, detail) = (input.number()?, input.number()?, input.number()?);
         let text = String::from_utf8_lossy(input.bytes()?).into_owned();
         let object = (detail < OBJECT_IDS).then_some(detail);
-        let kinds = [Kind::Cpu, Kind::Alloc, Kind::Live, Kind::Lock, Kind::Note, Kind::Finished];
+        let kinds = [Kind::Cpu, Kind::Alloc, Kind::Live, Kind::Lock, Kind::Note, Kind::Finished, Kind::Spark];
         Some(match kinds.into_iter().find(|&known| known as u64 == kind)? {
             Kind::Cpu => Record::Cpu { capture: input.capture()?, weight_ns: value },
             Kind::Alloc => Record::Alloc { capture: input.capture()?, class: text, bytes: value, object },
@@ -199,6 +201,7 @@ impl Record {
                 Record::Note { code: NoteCode::ALL.into_iter().find(|&code| code as u64 == detail)?, message: text }
             }
             Kind::Finished => Record::Finished,
+            Kind::Spark => Record::Spark { tid: detail.try_into().ok()?, time: value, text },
         })
     }
 }

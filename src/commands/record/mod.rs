@@ -79,6 +79,9 @@ pub struct Args {
     /// Have an attached JVM compile its code again, with exact inlining data; it runs slower for a moment
     #[arg(long, requires = "pid", conflicts_with = "command")]
     recompile: bool,
+    /// Keep the literals of Spark's queries, and the command's arguments, out of the profile
+    #[arg(long)]
+    redact: bool,
     /// How to capture samples [default: the first of these that is permitted]
     #[arg(long)]
     engine: Option<EngineName>,
@@ -123,6 +126,7 @@ impl Args {
                 EngineName::Signal => Engine::Signal,
             }),
             recompile: self.recompile,
+            redact: self.redact,
             rank: rank.map(i64::from),
             audit_live_reads: self.audit_live_reads,
         })

@@ -141,6 +141,8 @@ impl Jni {
         113 fn static_method_id(class: Object, name: *const c_char, signature: *const c_char) -> Option<Method>;
         116 fn call_static_object(class: Object, method: Method, arguments: *const c_void) -> Option<Object>;
         143 fn call_static(class: Object, method: Method, arguments: *const c_void);
+        171 fn array_length(array: Object) -> i32;
+        200 fn byte_region(array: Object, start: i32, length: i32, buffer: *mut u8);
         215 fn register(class: Object, methods: &NativeMethod, count: i32) -> i32;
         226 fn new_weak_unchecked(object: Object) -> Option<Object>;
         227 pub fn delete_weak(object: Object);
@@ -198,6 +200,13 @@ impl Jni {
     pub fn bind(self, class: Object, name: &CStr, signature: &CStr, function: usize) -> Option<()> {
         let method = NativeMethod { name: name.as_ptr(), signature: signature.as_ptr(), function };
         self.checked((self.register(class, &method, 1) == 0).then_some(()))
+    }
+
+    /// The UTF-8 in a byte array.
+    pub fn text_in(self, array: Object) -> String {
+        let mut bytes = vec![0; self.array_length(array) as usize];
+        self.byte_region(array, 0, bytes.len() as i32, bytes.as_mut_ptr());
+        String::from_utf8(bytes).unwrap_or_default()
     }
 
     pub fn new_weak(self, object: Object) -> Option<Object> {

@@ -11,6 +11,7 @@ mod rebind;
 mod recompile;
 mod rewrite;
 mod service;
+mod spark;
 mod vmstructs;
 mod waits;
 

@@ -19,7 +19,7 @@ use super::{Jvm, callback};
 use crate::session::Session;
 
 /// In the order in which they see a class.
-static TRANSFORMERS: &[&dyn Transformer] = &[];
+static TRANSFORMERS: &[&dyn Transformer] = &[&super::spark::Spark];
 
 /// A bit for each transformer that is at work.
 static ACTIVE: AtomicU32 = AtomicU32::new(0);

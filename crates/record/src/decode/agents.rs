@@ -7,6 +7,7 @@ use ascribe_jvm::{Chunk, class_name};
 use ascribe_linux::{Pid, clock};
 use ascribe_model::Diagnostic;
 
+use super::outbox::Fact;
 use super::{Copy, Decoder, Item};
 use crate::sources::Observed;
 
@@ -26,7 +27,7 @@ impl Agent {
 fn capture_of(record: &mut Record) -> Option<&mut Capture> {
     match record {
         Record::Cpu { capture, .. } | Record::Alloc { capture, .. } | Record::Lock { capture, .. } => Some(capture),
-        Record::Live { .. } | Record::Note { .. } | Record::Finished => None,
+        _ => None,
     }
 }
 
@@ -106,7 +107,7 @@ impl Decoder {
             Record::Lock { class, duration_ns, weight_ns, .. } => {
                 Observed::Lock { trace, class: class_name(&class), duration: duration_ns, weight: weight_ns }
             }
-            Record::Live { .. } | Record::Note { .. } | Record::Finished => return,
+            _ => return,
         };
         self.shared.samples.fetch_add(1, Ordering::Relaxed);
         self.offer(time, pid, tid, what);
@@ -122,6 +123,10 @@ impl Decoder {
             Record::Finished => {
                 let agent = self.world.processes.get_mut(&pid).and_then(|process| process.agent.as_mut());
                 agent.into_iter().for_each(|agent| agent.has_finished = true);
+            }
+            Record::Spark { tid, time, text } => {
+                let tid = self.world.processes.get_mut(&pid).map_or(tid, |process| process.outer_id(tid));
+                self.world.out.spark_facts.push(Fact { pid, tid, time, text });
             }
             Record::Cpu { .. } | Record::Alloc { .. } | Record::Lock { .. } => {}
         }

@@ -67,12 +67,21 @@ pub(crate) struct JitMap {
     pub not_before: Option<SystemTime>,
 }
 
+/// What an agent has said about one of its threads.
+pub(crate) struct Fact {
+    pub pid: Pid,
+    pub tid: Pid,
+    pub time: u64,
+    pub text: String,
+}
+
 #[derive(Default)]
 pub(crate) struct Report {
     /// Symbols, frames, tracks, metrics, diagnostics and totals.
     pub batch: Batch,
     pub modules: Vec<Arc<Module>>,
     pub jit_maps: Vec<JitMap>,
+    pub spark_facts: Vec<Fact>,
     /// With their tracks.
     pub entries: Vec<(Id, Entry)>,
     pub ended_tracks: Vec<Id>,

@@ -27,6 +27,7 @@ pub(super) struct Catalog {
 
 impl Catalog {
     pub fn define(&mut self, mut new: Batch) {
+        self.batch.take_plans(&mut new);
         self.symbols.extend(new.symbols.into_iter().map(|symbol| (symbol.id, symbol)));
         self.frames.extend(new.frames.into_iter().map(|frame| (frame.id, frame)));
         for track in new.tracks {
@@ -60,7 +61,17 @@ impl Catalog {
     }
 
     pub fn symbol_of(&self, frame: Id) -> Option<&Symbol> {
-        self.symbols.get(&self.frames.get(&frame)?.symbol)
+        self.place_of(frame).map(|(symbol, _)| symbol)
+    }
+
+    /// A frame's symbol and line.
+    pub fn place_of(&self, frame: Id) -> Option<(&Symbol, u32)> {
+        let frame = self.frames.get(&frame)?;
+        Some((self.symbols.get(&frame.symbol)?, frame.line))
+    }
+
+    pub fn track(&self, track: Id) -> Option<&Track> {
+        self.tracks.get(&track)
     }
 
     pub fn role(&self, track: Id) -> Role {
@@ -94,6 +105,23 @@ impl Catalog {
             path.push((frame, node.id));
         }
         self.previous_paths.entry(track).or_insert(path).last().map(|&(_, node)| node)
+    }
+
+    /// The node of a path of symbols, root first. They are not remembered, since a program can name ever more queries.
+    pub fn use_symbols(&mut self, symbols: Vec<Symbol>) -> Option<Id> {
+        symbols.into_iter().fold(None, |parent, symbol| {
+            let node = Node::new(parent, Frame::new(symbol.id, 0, Mode::Plain).id);
+            if self.is_new(node.id) {
+                self.batch.define(symbol, 0, Mode::Plain);
+                self.batch.nodes.push(node);
+            }
+            Some(node.id)
+        })
+    }
+
+    /// Whether the current chunk lacks the rows of this id. The caller then adds them.
+    pub fn is_new(&mut self, id: Id) -> bool {
+        self.written.insert(id)
     }
 
     pub fn use_attributes(&mut self, attributes: Attributes) -> Id {

@@ -4,6 +4,7 @@ mod catalog;
 mod chunks;
 mod frames;
 mod jit;
+mod operators;
 mod states;
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -11,14 +12,15 @@ use std::time::{Duration, Instant};
 
 use ascribe_attach::is_agent;
 use ascribe_linux::{clock, proc};
-use ascribe_model::{Attributes, Event, Id, SymbolKind, Total};
+use ascribe_model::{Attributes, Event, Id, Metric, SymbolKind, Total, Unit, metric};
 
 use catalog::Catalog;
 pub(crate) use chunks::Chunks;
 use frames::Namer;
+use operators::{Attribution, Attributor, Sampled};
 
-use crate::Error;
 use crate::decode::{Code, Detail, Entry, Report};
+use crate::{Error, Options};
 
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
 
@@ -26,6 +28,8 @@ pub(crate) struct Scribe {
     chunks: Chunks,
     catalog: Catalog,
     namer: Namer,
+    attributors: Vec<Box<dyn Attributor>>,
+    live: Id,
     epoch_offset: i64,
     /// Root first. Reused from entry to entry.
     path: Vec<Id>,
@@ -38,12 +42,20 @@ fn bounded(value: u64) -> i64 {
 }
 
 impl Scribe {
-    pub fn new(chunks: Chunks) -> Self {
+    pub fn new(chunks: Chunks, options: &Options) -> Self {
+        let (attributors, live) = (operators::all(options), Metric::new(metric::LIVE, Unit::Bytes).id);
         let (catalog, namer, path) = Default::default();
-        Self { chunks, catalog, namer, epoch_offset: clock::epoch_offset(), path, own_cpu: 0 }
+        Self { chunks, catalog, namer, attributors, live, epoch_offset: clock::epoch_offset(), path, own_cpu: 0 }
     }
 
-    fn attributes(&mut self, track: Id, entry: &Entry) -> Option<Id> {
+    fn operator(&mut self, track: Id, entry: &Entry) -> Option<Attribution> {
+        let sampled = Sampled { track, entry, frames: &self.path };
+        // A live object is listed at the end, when its thread has long been doing something else.
+        let is_sampled = !matches!(entry.code, Code::Marker(_)) && entry.metric != self.live;
+        is_sampled.then(|| self.attributors.iter_mut().find_map(|it| it.attribute(&sampled, &mut self.catalog)))?
+    }
+
+    fn attributes(&mut self, track: Id, entry: &Entry, task: Option<&str>) -> Option<Id> {
         let is_live_read = matches!(&entry.code, Code::Stack(trace) if trace.is_live_read);
         let detail = match entry.detail {
             Detail::None => None,
@@ -55,7 +67,9 @@ impl Scribe {
                 Some((Attributes::STATE, states::of_blocked(names, self.catalog.role(track), system_call, on_monitor)))
             }
         };
-        let mut pairs = detail.into_iter().chain(is_live_read.then_some((Attributes::STACK, "live-read"))).peekable();
+        let others =
+            [is_live_read.then_some((Attributes::STACK, "live-read")), task.map(|task| (Attributes::TASK, task))];
+        let mut pairs = detail.into_iter().chain(others.into_iter().flatten()).peekable();
         pairs.peek().is_some().then(|| self.catalog.use_attributes(Attributes::new(pairs)))
     }
 
@@ -73,6 +87,7 @@ impl Scribe {
                 self.path.truncate(youngest_java.map(|youngest| youngest + 1).or_else(agent).unwrap_or(usize::MAX));
             }
         }
+        let (operator, task) = self.operator(track, entry).map(|it| (it.path, it.task)).unwrap_or_default();
         let event = Event {
             time: (entry.time as i64).saturating_add(self.epoch_offset),
             duration: entry.duration.map(bounded),
@@ -80,7 +95,8 @@ impl Scribe {
             metric: entry.metric,
             value: bounded(entry.value),
             samples: bounded(entry.samples),
-            attributes: self.attributes(track, entry),
+            attributes: self.attributes(track, entry, task.as_deref()),
+            operator: self.catalog.use_symbols(operator),
             code: self.catalog.use_path(track, &self.path),
             ..Event::default()
         };
@@ -88,6 +104,7 @@ impl Scribe {
     }
 
     fn take_in(&mut self, report: Report) {
+        self.attributors.iter_mut().for_each(|attributor| attributor.learn(&report, &mut self.catalog));
         self.catalog.define(report.batch);
         self.namer.learn(report.modules, report.jit_maps);
         report.entries.iter().for_each(|(track, entry)| self.add(*track, entry));

@@ -1,0 +1,159 @@
+"""Spark SQL queries whose cost lies where they put it. The arguments name groups of them.
+
+Each query that counts has its case's name as its description. The last line of output is JSON: what each returned, and
+the CPU time of its tasks by Spark's own account.
+"""
+
+import json
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+SETTINGS = {
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.scheduler.mode": "FAIR",
+    "spark.sql.shuffle.partitions": "2",
+    "spark.shuffle.spill.numElementsForceSpillThreshold": "400000",
+}
+# All numbers have seven digits, so each call of `library` costs the same.
+FIRST = 1_000_000
+
+
+def library(value: str) -> str:
+    return f"levenshtein(cast({value} AS string), repeat('ab', 32))"
+
+
+def inlined(value: str) -> str:
+    return "xxhash64(" * 16 + value + ")" * 16
+
+
+def fused(rows: int, condition: str = "id * 5", column: str = "id * 3", summand: str = "v", tasks: int = 1) -> str:
+    """Range, Filter, Project and HashAggregate in one method. Using `v` twice keeps the Project."""
+    numbers = f"range({FIRST}, {FIRST + rows}, 1, {tasks})"
+    projected = f"SELECT id & 15 AS k, {column} AS v FROM {numbers} WHERE {condition} <> -1"
+    return f"SELECT k, sum({summand}), max(v) FROM ({projected}) GROUP BY k"
+
+
+def mix(rows: int) -> str:
+    """The three operators cost 1:2:4."""
+    column = f"id + {library('id + 1')} + {library('id + 2')}"
+    return fused(rows, library("id"), column, " + ".join(library(f"v + {step}") for step in range(1, 5)))
+
+
+class Cases:
+    def __init__(self, folder: str) -> None:
+        builder = SparkSession.Builder().master("local[2]").config("spark.sql.warehouse.dir", folder)
+        self.spark = builder.config(map=dict(SETTINGS)).getOrCreate()
+        self.spark.sparkContext.setLogLevel("OFF")
+        self.folder = folder
+        self.results: dict[str, Any] = {}
+        self.run("warm-up", mix(40_000))
+
+    def run(self, name: str, sql: str) -> None:
+        self.spark.sparkContext.setJobGroup(name, name)
+        self.results[name] = sorted(self.spark.sql(sql).collect())
+
+    @contextmanager
+    def setting(self, key: str, value: str) -> Iterator[None]:
+        self.spark.conf.set(f"spark.sql.{key}", value)
+        yield
+        self.spark.conf.unset(f"spark.sql.{key}")
+
+    def single(self) -> None:
+        self.run("filter", fused(700_000, condition=library("id")))
+        self.run("project", fused(700_000, column=f"id + {library('id')}"))
+        self.run("aggregate", fused(700_000, summand=library("v")))
+
+    def mix(self) -> None:
+        self.run("mix", mix(400_000))
+
+    def inlined(self) -> None:
+        rows, summand = 20_000_000, "v & 1023"
+        queries = {
+            "plain": fused(rows, summand=summand),
+            "inlined-filter": fused(rows, condition=inlined("id"), summand=summand),
+            "inlined-project": fused(rows, column=inlined("id"), summand=summand),
+            "inlined-aggregate": fused(rows, summand=f"{inlined('v')} & 1023"),
+        }
+        for name, sql in queries.items():
+            self.run("warm-up", sql)
+            self.run(name, sql)
+
+    def javac(self) -> None:
+        with self.setting("codegen.compiler", "jdk"):
+            self.run("javac", mix(100_000))
+
+    def unfused(self) -> None:
+        with self.setting("codegen.hugeMethodLimit", "10"):
+            self.run("fallback", mix(100_001))
+
+    def stages(self) -> None:
+        """Stages that cost 3:1 on the same two threads, in turn and then at once."""
+
+        def run(name: str, rows: int) -> None:
+            self.spark.sparkContext.setLocalProperty("spark.scheduler.pool", name)
+            self.run(name, fused(rows, condition=library("id"), tasks=4))
+
+        run("large-in-turn", 600_000)
+        run("small-in-turn", 200_000)
+        other = threading.Thread(target=run, args=("large-at-once", 600_000))
+        other.start()
+        run("small-at-once", 200_000)
+        other.join()
+
+    def kinds(self) -> None:
+        self.spark.sparkContext.setJobGroup("write", "write")
+        for name, rows in {"large": 900_000, "small": 100_000}.items():
+            table = self.spark.range(0, rows, 1, 1).selectExpr("id", "cast(hash(id) AS string) AS text")
+            table.write.json(f"{self.folder}/{name}")
+            self.spark.read.schema(table.schema).json(f"{self.folder}/{name}").createTempView(name)
+        self.run("union", "SELECT max(text) FROM (SELECT * FROM small UNION ALL SELECT * FROM large)")
+        pairs = "FROM range(1000000) a JOIN range(500000) b ON hash(a.id) = hash(b.id * 2)"
+        self.run("join", f"SELECT /*+ MERGE(a) */ count(*) {pairs}")
+        self.run("broadcast", f"SELECT /*+ BROADCAST(b) */ count(*) {pairs}")
+        window = f"max({library('id')}) OVER (PARTITION BY id % 100 ORDER BY id)"
+        self.run("window", f"SELECT sum(w) FROM (SELECT {window} AS w, rank() OVER (ORDER BY id) FROM range(200000))")
+        self.spark.udf.register("slow", lambda value: sum(range(value % 7, 1500)) % 2, "long")
+        self.run("python", "SELECT sum(slow(id)) FROM range(0, 50000, 1, 1)")
+        self.run("skew", f"SELECT sum(if(id < 600000, {library('id')}, 0)) FROM range(0, 3000000, 1, 5)")
+        self.spark.sparkContext.setJobGroup("rdd", "rdd")
+        self.results["rdd"] = self.spark.sparkContext.range(2_000_000, numSlices=1).map(abs).sum()
+
+    def gap(self) -> None:
+        """The driver does nothing for longer than between any other two queries."""
+        time.sleep(3)
+        self.run("after-gap", "SELECT sum(id) FROM range(10)")
+
+    def explain(self) -> None:
+        with self.setting("adaptive.enabled", "false"):
+            self.results["explain"] = self.spark.sql(f"EXPLAIN CODEGEN {mix(1)}").collect()[0][0]
+
+    def task_cpu(self, name: str) -> int:
+        context: Any = self.spark.sparkContext
+        scala, tracker = context._jsc.sc(), context.statusTracker()
+        scala.listenerBus().waitUntilEmpty()
+        ids = {stage for job in tracker.getJobIdsForGroup(name) for stage in tracker.getJobInfo(job).stageIds}
+        stages = [scala.statusStore().lastStageAttempt(stage) for stage in ids]
+        return sum(stage.executorCpuTime() + stage.executorDeserializeCpuTime() for stage in stages)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        cases = Cases(folder)
+        for group in sys.argv[1:]:
+            getattr(cases, group)()
+        print(json.dumps({"results": cases.results, "cpu": {name: cases.task_cpu(name) for name in cases.results}}))
+        cases.spark.stop()
+
+
+if __name__ == "__main__":
+    main()
