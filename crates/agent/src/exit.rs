@@ -7,8 +7,8 @@ use ascribe_wire::control::{exit, status};
 use ascribe_wire::now;
 
 use crate::entry::guarded;
-use crate::hello;
 use crate::session::{self, Session};
+use crate::{functions, hello};
 
 /// A recorder that has been silent for this long is stopped or dead.
 pub const STALE: Duration = Duration::from_secs(2);
@@ -29,7 +29,7 @@ pub extern "C" fn hold() {
 fn wait_for_release(session: &Session) {
     let control = session.control();
     // The recorder samples a JVM from outside too. Of a native program it has only what the agent sent.
-    let has_samples = control.status.has(status::JVM) || session.has_sent();
+    let has_samples = control.status.has(status::JVM) || session.has_sent() || functions::are_counted();
     if !session.is_in_own_process() || !has_samples || control.silence() > STALE {
         return;
     }

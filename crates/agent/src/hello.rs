@@ -40,7 +40,7 @@ pub fn invitation() -> Option<Invitation> {
 pub fn greet(invitation: &Invitation) -> Option<Ring> {
     let _uncancellable = Uncancellable::begin();
     let socket = connect(invitation).ok()?;
-    let (ring, file) = Ring::create().ok()?;
+    let (ring, file) = Ring::create_for(invitation.config.calls.as_ref()).ok()?;
     send(&socket, &invitation.sign(Message::Hello), Some(file.as_fd())).then_some(ring)
 }
 

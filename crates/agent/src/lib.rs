@@ -6,6 +6,7 @@
 mod capture;
 mod entry;
 mod exit;
+mod functions;
 mod hello;
 mod jvm;
 mod memory;

@@ -40,5 +40,6 @@ next! {
     execve: fn(*const c_char, Strings, Strings) -> c_int;
     execv: fn(*const c_char, Strings) -> c_int;
     execvp: fn(*const c_char, Strings) -> c_int;
+    dlclose: fn(*mut c_void) -> c_int;
     _exit: fn(c_int) -> !;
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::entry::{self, guarded};
 use crate::next::{self, StartRoutine, Strings};
-use crate::{exit, hello, memory, session, signals, timers};
+use crate::{exit, functions, hello, memory, session, signals, timers};
 
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
 
@@ -50,6 +50,7 @@ extern "C" fn on_load() {
 
 extern "C" fn on_fork() {
     guarded(|| {
+        functions::on_fork();
         let was_detaching = session::with(|session| session.is_detaching())?;
         let invitation = session::disown().filter(|_| is_active() && !was_detaching);
         if !invitation.is_some_and(session::open_invited) {
@@ -91,6 +92,7 @@ unsafe extern "C" fn pthread_create(
 ) -> c_int {
     // SAFETY: the caller's arguments are passed on, and the box is freed by the new thread or, without one, here.
     unsafe {
+        let _roomier = crate::jvm::RoomierStack::of(attributes.cast_mut());
         if !is_active() {
             return next::pthread_create()(thread, attributes, routine, argument);
         }

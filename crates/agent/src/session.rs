@@ -1,10 +1,12 @@
 //! The connection to one recorder, from hello or attach until detach.
 
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use std::time::Duration;
 
+use ascribe_wire::calls::Arena;
 use ascribe_wire::control::request;
 use ascribe_wire::{Config, Control, Encoder, Head, Invitation, Kind, NoteCode, Ring};
 
@@ -51,7 +53,7 @@ pub fn with<T>(work: impl FnOnce(&Session) -> T) -> Option<T> {
 
 /// Starts a session with the recorder that launched this program. Returns whether it answered.
 pub fn open_invited(invitation: Invitation) -> bool {
-    hello::greet(&invitation).map(|ring| open(ring, invitation.config, Some(invitation))).is_some()
+    hello::greet(&invitation).map(|ring| open(ring, invitation.config.clone(), Some(invitation))).is_some()
 }
 
 /// Starts a session. There must be no current one.
@@ -96,6 +98,10 @@ impl Session {
         self.ring.control()
     }
 
+    pub fn arena(&self) -> Option<&Arc<Arena>> {
+        self.ring.arena()
+    }
+
     /// False in a child that shares or copied the process's memory without running fork handlers.
     pub fn is_in_own_process(&self) -> bool {
         self.pid == std::process::id()
@@ -137,7 +143,12 @@ impl Session {
     pub fn note(&self, code: NoteCode, message: &str) {
         let bit = 1 << code as u32;
         if self.notes_sent.fetch_or(bit, Relaxed) & bit == 0 {
-            self.send(&Head { kind: Kind::Note, value: 0, detail: code as u64, text: message });
+            self.list(code, message);
         }
+    }
+
+    /// Tells the user of one of many limitations with the same code.
+    pub fn list(&self, code: NoteCode, message: &str) {
+        self.send(&Head { kind: Kind::Note, value: 0, detail: code as u64, text: message });
     }
 }

@@ -76,3 +76,19 @@ extern "C" fn ascribe_lender_main() -> ! {
         exit = const libc::SYS_exit,
     )
 }
+
+/// Defines hooks of `-finstrument-functions` that pass their own stack pointer on as a third argument.
+macro_rules! function_hooks {
+    ($($name:ident => $handler:path,)*) => {
+        $(#[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() {
+            naked_asm!(".cfi_startproc", "mov rdx, rsp", "jmp {}", ".cfi_endproc", sym $handler)
+        })*
+    };
+}
+
+function_hooks! {
+    __cyg_profile_func_enter => crate::functions::on_enter,
+    __cyg_profile_func_exit => crate::functions::on_exit,
+}

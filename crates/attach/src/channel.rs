@@ -1,8 +1,10 @@
 //! The recorder's end of one agent.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use ascribe_jvm::class_name;
+use ascribe_wire::calls::Arena;
 use ascribe_wire::control::{exit, request, status};
 use ascribe_wire::{Record, Ring};
 
@@ -33,6 +35,11 @@ impl Channel {
     /// The process's id in the recorder's PID namespace.
     pub fn pid(&self) -> u32 {
         self.pid
+    }
+
+    /// Where the process counts its calls, if it does.
+    pub fn arena(&self) -> Option<&Arc<Arena>> {
+        self.ring.arena()
     }
 
     /// Whether a JVM has started in the process. With `cpu_timer` a launched JVM connects before that.

@@ -34,7 +34,7 @@ pub struct Listener {
 impl Listener {
     pub fn new(config: &Config) -> Result<Listener, Error> {
         let library = library::install()?;
-        Listener::open(*config, library).map_err(Error::during("listen for the agent"))
+        Listener::open(config.clone(), library).map_err(Error::during("listen for the agent"))
     }
 
     fn open(config: Config, library: PathBuf) -> io::Result<Listener> {
@@ -54,7 +54,7 @@ impl Listener {
             (Invitation::VARIABLE.to_string_lossy().as_ref().into(), self.invitation.to_text().into()),
             extended("JAVA_TOOL_OPTIONS", " ", &format!("-agentpath:{library}")),
         ];
-        if self.invitation.config.cpu_timer.is_some() {
+        if self.invitation.config.cpu_timer.is_some() || self.invitation.config.calls.is_some() {
             variables.push(extended("LD_PRELOAD", ":", &library.to_string()));
             // AddressSanitizer otherwise refuses to start behind a preloaded library.
             variables.push(extended("ASAN_OPTIONS", ":", "verify_asan_link_order=0"));

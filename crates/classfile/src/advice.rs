@@ -61,7 +61,7 @@ impl Advice<'_> {
         if method.is(access::STATIC) || method.is_constructor() {
             code.null().store(this);
         } else {
-            code.load(Local::new(0, Type::OBJECT)).store(this);
+            code.load(Local::THIS).store(this);
         }
         code.int(parameters.len() as i32).new_object_array().store(arguments);
         for &(position, declared, local) in &parameters {

@@ -14,6 +14,9 @@ pub struct Local {
 }
 
 impl Local {
+    /// `this`, at the entry of a method that has one and is no constructor.
+    pub const THIS: Local = Local { slot: 0, opcode_offset: 4, size: 1 };
+
     pub(crate) fn new(slot: u16, declared: Type) -> Local {
         Local { slot, opcode_offset: declared.opcode_offset(), size: declared.size().into() }
     }
@@ -52,9 +55,13 @@ impl Assembler<'_> {
             Ok(short) => self.emit(&[SIPUSH], &[short as u16], 1),
             Err(_) => {
                 let index = self.pool.add_integer(value);
-                self.emit(&[LDC_W], &[index], 1)
+                self.constant(index)
             }
         }
+    }
+
+    pub(crate) fn constant(&mut self, index: u16) -> &mut Self {
+        self.emit(&[LDC_W], &[index], 1)
     }
 
     /// Copies the one-slot value on top of the stack.

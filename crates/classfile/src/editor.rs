@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::assembler::{Assembler, Local, Snippet};
-use crate::class::Method;
+use crate::bytes::Reader;
+use crate::class::{Header, Method};
 use crate::code::{Code, Instruction};
 use crate::descriptor::Type;
 use crate::frames::{self, Value};
@@ -29,6 +30,7 @@ pub enum Place {
 }
 
 pub struct Editor<'a> {
+    pub(crate) header: &'a Header,
     pub(crate) method: &'a Method<'a>,
     pub(crate) code: &'a Code<'a>,
     pub(crate) pool: &'a mut Pool,
@@ -45,6 +47,19 @@ impl<'a> Editor<'a> {
         &self.code.instructions
     }
 
+    pub fn has_handlers(&self) -> bool {
+        !self.code.handlers.is_empty()
+    }
+
+    /// The offsets at which source lines start, in order, with those lines.
+    pub fn lines(&self) -> Vec<(u16, u16)> {
+        let tables = self.code.attributes.iter().filter(|table| self.pool.utf8(table.0) == Ok(b"LineNumberTable"));
+        let rows = tables.filter_map(|table| Reader(table.1).list(|row| Ok((row.u16()?, row.u16()?))).ok());
+        let mut lines: Vec<_> = rows.flatten().collect();
+        lines.sort_unstable();
+        lines
+    }
+
     pub fn pool(&self) -> &Pool {
         self.pool
     }
@@ -59,6 +74,13 @@ impl<'a> Editor<'a> {
     /// Appends to the code at `place`.
     pub fn at(&mut self, place: Place) -> Assembler<'_> {
         Assembler { snippet: self.snippets.entry(place).or_default(), pool: self.pool }
+    }
+
+    /// Has a class of the constant pool loaded at `place`, without initialising it, if the class file is of Java 5 or later.
+    pub fn resolve_class(&mut self, place: Place, class: u16) {
+        if self.header.major >= 49 {
+            self.at(place).constant(class).pop();
+        }
     }
 
     pub(crate) fn inserted(&self, place: Place) -> &[u8] {

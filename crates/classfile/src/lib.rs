@@ -6,6 +6,7 @@
 //! [`Class::advise`] covers most needs, and [`Class::edit`] the rest.
 
 mod advice;
+mod annotations;
 mod assembler;
 mod bytes;
 mod class;

@@ -24,6 +24,7 @@ pub const LOOKUPSWITCH: u8 = 171;
 pub const IRETURN: u8 = 172;
 pub const RETURN: u8 = 177;
 pub const GETSTATIC: u8 = 178;
+pub const PUTSTATIC: u8 = 179;
 pub const GETFIELD: u8 = 180;
 pub const PUTFIELD: u8 = 181;
 pub const INVOKEVIRTUAL: u8 = 182;

@@ -101,11 +101,34 @@ impl Pool {
         self.text(self.entry(index, &[CLASS])?.u16()?)
     }
 
+    /// The index of the class of a field or a method.
+    pub fn class_of(&self, member: u16) -> Result<u16> {
+        self.entry(member, &[FIELD, METHOD, INTERFACE_METHOD])?.u16()
+    }
+
     pub fn member(&self, index: u16) -> Result<Member<'_>> {
         let mut entry = self.entry(index, &[FIELD, METHOD, INTERFACE_METHOD])?;
         let class = self.class_name(entry.u16()?)?;
         let mut entry = self.entry(entry.u16()?, &[NAME_AND_TYPE])?;
         Ok(Member { class, name: self.text(entry.u16()?)?, descriptor: self.text(entry.u16()?)? })
+    }
+
+    /// Replaces a piece of text wherever it occurs.
+    pub(crate) fn replace(&mut self, from: &str, to: &str) {
+        for index in 0..self.starts.len() as u16 {
+            if let Ok(text) = self.text(index).map(Cow::into_owned)
+                && text.contains(from)
+                && let Some(start) = self.starts[index as usize]
+            {
+                let (old_size, text) = (self.utf8(index).map_or(0, <[u8]>::len), text.replace(from, to));
+                self.is_overfull |= text.len() > u16::MAX as usize;
+                let entry = (text.len() as u16).to_be_bytes().into_iter().chain(text.bytes());
+                self.bytes.splice(start as usize + 1..start as usize + 3 + old_size, entry);
+                let later = self.starts[index as usize + 1..].iter_mut().flatten();
+                later.for_each(|start| *start = *start - old_size as u32 + text.len() as u32);
+            }
+        }
+        self.added.clear();
     }
 
     fn add(&mut self, tag: u8, parts: &[&[u8]]) -> u16 {

@@ -1,7 +1,7 @@
 //! Writes an edited method, with every offset moved to where its instruction now lies.
 
 use crate::bytes::{Reader, Write};
-use crate::class::{Header, access};
+use crate::class::access;
 use crate::code::{Handler, Instruction, padding};
 use crate::constructor::{self, Cover};
 use crate::editor::{Editor, Place};
@@ -131,7 +131,8 @@ fn rows<const N: usize>(rows: &[[u16; N]]) -> Result<Vec<u8>> {
     Ok(output)
 }
 
-fn original_frames(editor: &mut Editor, header: &Header) -> Result<Vec<Frame>> {
+fn original_frames(editor: &mut Editor) -> Result<Vec<Frame>> {
+    let header = editor.header;
     let mut attributes = editor.code.attributes.iter();
     let table = attributes.find(|attribute| editor.pool.utf8(attribute.0) == Ok(b"StackMapTable"));
     let Some((_, table)) = table.filter(|_| header.major >= FIRST_VERSION_WITH_FRAMES) else { return Ok(Vec::new()) };
@@ -174,10 +175,10 @@ fn add_unwinding(
 }
 
 /// The content of the new `Code` attribute.
-pub fn write(editor: &mut Editor, header: &Header) -> Result<Vec<u8>> {
-    let code = editor.code;
+pub fn write(editor: &mut Editor) -> Result<Vec<u8>> {
+    let (code, header) = (editor.code, editor.header);
     let mut layout = Layout::new(editor)?;
-    let mut frames = original_frames(editor, header)?;
+    let mut frames = original_frames(editor)?;
     let covers = match &header.superclass {
         _ if editor.inserted(Place::Unwind).is_empty() => None,
         Some(superclass) if editor.method.is_constructor() => {

@@ -17,3 +17,7 @@ pub const GC_PAUSE: &str = "[gc pause]";
 pub const SAFEPOINT: &str = "[safepoint]";
 pub const THROTTLED: &str = "[throttled]";
 pub const RUNNABLE: &str = "[runnable]";
+/// The calls under it are in a recursion whose levels were folded into one, to save memory.
+pub const RECURSION: &str = "[recursion]";
+/// The root of calls whose contexts did not fit into the memory budget.
+pub const OVERFLOW: &str = "[overflow]";

@@ -76,6 +76,10 @@ impl Total {
     pub const RECORDER_CPU: &str = "recorder-cpu";
     /// The recorder's peak resident memory, in bytes.
     pub const RECORDER_PEAK_MEMORY: &str = "recorder-peak-memory";
+    /// The part of `calls` that lies under [`crate::marker::RECURSION`].
+    pub const FOLDED_CALLS: &str = "folded-calls";
+    /// The part of `calls` that lies under [`crate::marker::OVERFLOW`].
+    pub const OVERFLOWED_CALLS: &str = "overflowed-calls";
 
     pub fn new(name: &str, value: i64) -> Self {
         Self { name: name.into(), value }

@@ -14,6 +14,7 @@ mod session;
 mod sources;
 mod start;
 
+pub use ascribe_calls::{Arena, Builder, Config as CallOptions, Filter};
 pub use ascribe_linux::signals::die_by;
 pub use doctor::{Check, Verdict, checks};
 pub use error::Error;

@@ -22,6 +22,7 @@ pub enum SourceKind {
     Wall,
     Alloc,
     Lock,
+    Calls,
     /// Any perf event. Without a period, one that suits it is chosen.
     Counter {
         name: String,
@@ -30,7 +31,8 @@ pub enum SourceKind {
     },
 }
 
-const BUILT_IN: [SourceKind; 4] = [SourceKind::Cpu, SourceKind::Wall, SourceKind::Alloc, SourceKind::Lock];
+const BUILT_IN: [SourceKind; 5] =
+    [SourceKind::Cpu, SourceKind::Wall, SourceKind::Alloc, SourceKind::Lock, SourceKind::Calls];
 
 impl fmt::Display for SourceKind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -39,6 +41,7 @@ impl fmt::Display for SourceKind {
             Self::Wall => "wall",
             Self::Alloc => "alloc",
             Self::Lock => "lock",
+            Self::Calls => "calls",
             Self::Counter { name, .. } => name,
         })
     }
@@ -60,7 +63,7 @@ impl FromStr for SourceKind {
         let counter = Counter::named(name).ok_or_else(|| {
             let events = Counter::generic_names().collect::<Vec<_>>().join(", ");
             format!(
-                "the sources are cpu, wall, alloc, lock, and the perf events that `perf list` names, such as {events}"
+                "the sources are cpu, wall, alloc, lock, calls, and the perf events that `perf list` names, such as {events}"
             )
         })?;
         Ok(Self::Counter { name: name.into(), counter, period: period.map(parse_period).transpose()? })
@@ -92,6 +95,10 @@ pub struct Options {
     pub interval: Duration,
     /// The mean number of bytes between allocation samples.
     pub alloc_interval: u64,
+    /// How `-e calls` counts.
+    pub calls: ascribe_calls::Config,
+    /// The Java methods whose invocations are timed.
+    pub spans: Vec<String>,
     pub output: PathBuf,
     pub labels: BTreeMap<String, String>,
     pub delay: Duration,

@@ -75,6 +75,8 @@ impl Capture {
             lock_threshold: options.has(&SourceKind::Lock).then_some(LOCK_THRESHOLD),
             cpu_timer: (sampler.is_none() && options.samples_cpu()).then(|| Duration::from_nanos(options.period())),
             recompile: options.recompile,
+            calls: options.has(&SourceKind::Calls).then(|| options.calls.clone()),
+            spans: options.spans.clone(),
         };
         Ok(Self { sampler, denial, agent })
     }
@@ -85,11 +87,13 @@ impl Capture {
             Some(why) => format!("{why}\nSampling without perf events"),
             None => "--engine signal".into(),
         };
-        let Config { alloc_interval, lock_threshold, cpu_timer, recompile } = self.agent;
+        let Config { alloc_interval, lock_threshold, cpu_timer, recompile, .. } = self.agent;
         let needs = [
             cpu_timer.map(|_| timers),
             alloc_interval.map(|_| "-e alloc".into()),
             lock_threshold.map(|_| "-e lock".into()),
+            self.agent.calls.as_ref().map(|_| "-e calls".into()),
+            self.agent.spans.first().map(|_| "--span".into()),
         ];
         needs.into_iter().flatten().next().or(recompile.then(|| "--recompile".into()))
     }

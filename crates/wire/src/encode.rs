@@ -14,6 +14,8 @@ pub enum Kind {
     Note,
     Finished,
     Spark,
+    /// Its head is followed by the thread.
+    Span,
 }
 
 /// The fields that every record starts with.

@@ -82,12 +82,21 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::calls;
+    use crate::pattern::Filter;
 
     #[test]
     fn texts_round_trip() {
-        let config =
-            Config { alloc_interval: Some(9), lock_threshold: Some(Duration::ZERO), cpu_timer: None, recompile: true };
-        let invitation = Invitation { config, socket: "ascribe-1".into(), token: u128::MAX - 1 };
+        let filter = Filter { include: vec!["geo::area<int, 2>".into(), "a/b+%é".into()], exclude: Vec::new() };
+        let config = Config {
+            alloc_interval: Some(9),
+            lock_threshold: Some(Duration::ZERO),
+            recompile: true,
+            calls: Some(calls::Config { builder: calls::Builder::Sites, budget: 1 << 20, filter }),
+            spans: vec!["Shop.<init>".into()],
+            ..Config::default()
+        };
+        let invitation = Invitation { config: config.clone(), socket: "ascribe-1".into(), token: u128::MAX - 1 };
         assert_eq!(Invitation::parse(&invitation.to_text()), Some(invitation));
         let loan = Loan { config, ring_path: "/proc/7/fd/3".into() };
         assert_eq!(Loan::parse(&loan.to_text()), Some(loan));
@@ -95,7 +104,7 @@ mod tests {
 
     #[test]
     fn malformed_texts_are_refused() {
-        for text in ["", ",,,0", ",,,0/name", ",,,0/name/xyz", "a,,,0/name/1", ",,/name/1"] {
+        for text in ["", ",,,,,0", ",,,,,0/name", ",,,,,0/name/xyz", ",,a,,,0/name/1", ",,/name/1"] {
             assert_eq!(Invitation::parse(text), None, "{text}");
         }
     }

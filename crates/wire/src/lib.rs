@@ -3,10 +3,13 @@
 //! Each target shares one [`Ring`] with the recorder. Its first page is the [`Control`] block, and the rest carries
 //! records from any thread or signal handler of the target to the one reader.
 
+pub mod calls;
 mod config;
 pub mod control;
 mod encode;
 mod invitation;
+mod mapping;
+pub mod pattern;
 mod record;
 mod ring;
 

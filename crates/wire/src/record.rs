@@ -90,10 +90,12 @@ pub enum NoteCode {
     RecompileFailed,
     /// A feature that rewrites classes could not start.
     RewriteFailed,
+    /// A class or a method stays as it was. Unlike the others, this comes once for each.
+    NotRewritten,
 }
 
 impl NoteCode {
-    const ALL: [NoteCode; 10] = [
+    const ALL: [NoteCode; 11] = [
         NoteCode::SignalClash,
         NoteCode::TimerFailed,
         NoteCode::StackUnreadable,
@@ -104,6 +106,7 @@ impl NoteCode {
         NoteCode::FrozenUnsupported,
         NoteCode::RecompileFailed,
         NoteCode::RewriteFailed,
+        NoteCode::NotRewritten,
     ];
 
     /// A stable name for diagnostics.
@@ -119,6 +122,7 @@ impl NoteCode {
             NoteCode::FrozenUnsupported => "frozen-unsupported",
             NoteCode::RecompileFailed => "recompile-failed",
             NoteCode::RewriteFailed => "rewrite-failed",
+            NoteCode::NotRewritten => "not-rewritten",
         }
     }
 }
@@ -139,6 +143,8 @@ pub enum Record {
     /// stands for, is larger for a sampled short wait. The record is sent while the thread is still in the captured
     /// frames, so their code can be resolved. A long wait comes in consecutive pieces, at most 4 s each.
     Lock { capture: Capture, class: String, duration_ns: u64, weight_ns: u64 },
+    /// A thread has left a span.
+    Span { tid: u32, start: u64, duration_ns: u64, name: String },
     /// A limitation to show the user. Each code comes at most once.
     Note { code: NoteCode, message: String },
     /// All `Live` records and unfinished waits have been sent, because the recorder asked, or because a JVM with one
@@ -189,7 +195,8 @@ impl Record {
         let (kind, value, detail) = (input.number()?, input.number()?, input.number()?);
         let text = String::from_utf8_lossy(input.bytes()?).into_owned();
         let object = (detail < OBJECT_IDS).then_some(detail);
-        let kinds = [Kind::Cpu, Kind::Alloc, Kind::Live, Kind::Lock, Kind::Note, Kind::Finished, Kind::Spark];
+        let kinds =
+            [Kind::Cpu, Kind::Alloc, Kind::Live, Kind::Lock, Kind::Note, Kind::Finished, Kind::Spark, Kind::Span];
         Some(match kinds.into_iter().find(|&known| known as u64 == kind)? {
             Kind::Cpu => Record::Cpu { capture: input.capture()?, weight_ns: value },
             Kind::Alloc => Record::Alloc { capture: input.capture()?, class: text, bytes: value, object },
@@ -200,6 +207,7 @@ impl Record {
             Kind::Note => {
                 Record::Note { code: NoteCode::ALL.into_iter().find(|&code| code as u64 == detail)?, message: text }
             }
+            Kind::Span => Record::Span { tid: input.small_number()?, start: detail, duration_ns: value, name: text },
             Kind::Finished => Record::Finished,
             Kind::Spark => Record::Spark { tid: detail.try_into().ok()?, time: value, text },
         })

@@ -6,11 +6,14 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::ptr::{self, NonNull};
+use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::Control;
+use crate::calls::{self, Arena};
+use crate::mapping::Mapping;
 
 const CONTROL_SIZE: usize = 4096;
 const CAPACITY: usize = 32 << 20;
@@ -21,13 +24,10 @@ const WRAP: u64 = u64::MAX;
 
 /// One mapping of a ring.
 pub struct Ring {
-    base: NonNull<u8>,
+    mapping: Mapping,
+    /// It follows the ring in the same file.
+    arena: Option<Arc<Arena>>,
 }
-
-// SAFETY: the mapping belongs to no thread.
-unsafe impl Send for Ring {}
-// SAFETY: shared words are atomic, and a span has one owner from reservation until it is finished.
-unsafe impl Sync for Ring {}
 
 #[derive(Clone, Copy)]
 struct Cursors {
@@ -64,10 +64,16 @@ fn check(result: i32) -> io::Result<i32> {
 impl Ring {
     /// Makes an empty ring, and the file through which another process can map it.
     pub fn create() -> io::Result<(Ring, OwnedFd)> {
+        Ring::create_for(None)
+    }
+
+    /// The same, with an arena if calls are to be counted.
+    pub fn create_for(calls: Option<&calls::Config>) -> io::Result<(Ring, OwnedFd)> {
+        let size = FILE_SIZE + calls.map_or(0, |calls| Arena::size(calls.budget));
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: `limit` is a live rlimit.
         check(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
-        if limit.rlim_cur < FILE_SIZE as u64 {
+        if limit.rlim_cur < size as u64 {
             // Growing the file would raise SIGXFSZ.
             return Err(io::ErrorKind::FileTooLarge.into());
         }
@@ -79,7 +85,7 @@ impl Ring {
         };
         // SAFETY: neither call takes a pointer.
         unsafe {
-            check(libc::ftruncate(file.as_raw_fd(), FILE_SIZE as i64))?;
+            check(libc::ftruncate(file.as_raw_fd(), size as i64))?;
             check(libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW))?;
         }
         let ring = Ring::map(file.as_fd())?;
@@ -92,27 +98,25 @@ impl Ring {
         let fd = file.as_raw_fd();
         // SAFETY: neither call takes a pointer.
         let (seals, size) = unsafe { (libc::fcntl(fd, libc::F_GET_SEALS), libc::lseek(fd, 0, libc::SEEK_END)) };
-        if check(seals)? & libc::F_SEAL_SHRINK == 0 || size != FILE_SIZE as i64 {
+        if check(seals)? & libc::F_SEAL_SHRINK == 0 || size < FILE_SIZE as i64 {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: the kernel picks a free address, so no existing memory is affected.
-        let base = unsafe { libc::mmap(ptr::null_mut(), FILE_SIZE, access, libc::MAP_SHARED, fd, 0) };
-        let Some(mapped) = NonNull::new(base.cast()).filter(|_| base != libc::MAP_FAILED) else {
-            return Err(io::Error::last_os_error());
-        };
-        // SAFETY: the advice covers only the new mapping, and only keeps it out of core dumps.
-        unsafe { libc::madvise(base, FILE_SIZE, libc::MADV_DONTDUMP) };
-        Ok(Ring { base: mapped })
+        let rest = size as usize - FILE_SIZE;
+        let arena = (rest > 0).then(|| Arena::map(file, FILE_SIZE, rest).map(Arc::new)).transpose()?;
+        Ok(Ring { mapping: Mapping::new(file, 0, FILE_SIZE)?, arena })
+    }
+
+    pub fn arena(&self) -> Option<&Arc<Arena>> {
+        self.arena.as_ref()
     }
 
     pub fn control(&self) -> &Control {
         // SAFETY: the first page is mapped and aligned, and a Control is made of atomics alone.
-        unsafe { self.base.cast().as_ref() }
+        unsafe { &*self.mapping.base().cast() }
     }
 
     fn at(&self, offset: usize) -> *mut u8 {
-        self.base.as_ptr().wrapping_add(CONTROL_SIZE + offset)
+        self.mapping.base().wrapping_add(CONTROL_SIZE + offset)
     }
 
     fn first_word(&self, offset: usize) -> &AtomicU64 {
@@ -180,13 +184,6 @@ impl Ring {
             }
             tail = next;
         }
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping that `map` made, and nothing borrows it any more.
-        unsafe { libc::munmap(self.base.as_ptr().cast(), FILE_SIZE) };
     }
 }
 

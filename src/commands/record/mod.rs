@@ -1,5 +1,6 @@
 //! `ascribe record`
 
+mod exact;
 mod progress;
 mod values;
 
@@ -26,6 +27,8 @@ Examples:
   ascribe record -p 4242 -d 30s                  A running process, for 30 seconds
   ascribe record -e wall,lock -- ./server        Elapsed time and lock waits
   ascribe record -e alloc --delay 1m -- ./job    Allocation, after a minute of warming up
+  ascribe record -e calls -- java Main           Every call, counted in its context
+  ascribe record --span Shop.checkout -p 4242    Each invocation of a method, timed beside the samples
   ascribe record -e page-faults -- ./solver      Any perf event
   ascribe record --rotate 1m --keep 60 -p 4242   Continuously, keeping the last hour";
 
@@ -46,7 +49,7 @@ enum EngineName {
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("target").required(true))]
 pub struct Args {
-    /// What to record: cpu, wall, alloc, lock, or a perf event as EVENT[@PERIOD]
+    /// What to record: cpu, wall, alloc, lock, calls, or a perf event as EVENT[@PERIOD]
     #[arg(short = 'e', long = "event", value_name = "SOURCE,..", value_delimiter = ',', default_value = "cpu")]
     sources: Vec<SourceKind>,
     /// CPU time between samples [default: 1ms, and 10ms in an MPI rank]
@@ -94,6 +97,8 @@ pub struct Args {
     /// The command to run, with its arguments
     #[arg(group = "target", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    exact: exact::Args,
 }
 
 fn unused_name() -> PathBuf {
@@ -108,6 +113,7 @@ impl Args {
         if let Some((_, name)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name)) {
             return Err(Mistake(format!("-e names {name} twice: name each source once")));
         }
+        let (calls, spans) = self.exact.into_options(self.sources.contains(&SourceKind::Calls), self.pid.is_some())?;
         let rank = RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse::<u32>().ok());
         let output = self.output.unwrap_or_else(unused_name);
         Ok(Options {
@@ -115,6 +121,8 @@ impl Args {
             sources: self.sources,
             interval: self.interval.unwrap_or(Duration::from_millis(if rank.is_some() { 10 } else { 1 })),
             alloc_interval: self.alloc_interval,
+            calls,
+            spans,
             output: rank.map_or(output.clone(), |rank| output.join(format!("rank-{rank}"))),
             labels: self.labels.into_iter().collect(),
             delay: self.delay.unwrap_or_default(),

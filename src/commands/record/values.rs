@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ascribe_record::Arena;
 use jiff::SignedDuration;
 
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -40,12 +41,22 @@ pub fn interval(text: &str) -> Result<Duration, String> {
     within(text, Duration::from_micros(50), Duration::from_secs(10))
 }
 
-pub fn size(text: &str) -> Result<u64, String> {
+fn bytes(text: &str) -> Option<u64> {
     let lower = text.to_lowercase();
     let (digits, unit) = lower.split_at(lower.find(|next: char| !next.is_ascii_digit()).unwrap_or(lower.len()));
     let power = ["", "k", "m", "g"].iter().position(|known| *known == unit.trim_end_matches(['i', 'b']));
-    let bytes = digits.parse::<u64>().ok().zip(power).and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
-    bytes.filter(|bytes| (1 << 10..=1 << 30).contains(bytes)).ok_or("write a size from 1k to 1g, such as 512k".into())
+    digits.parse::<u64>().ok().zip(power).and_then(|(count, power)| count.checked_mul(1 << (10 * power)))
+}
+
+pub fn budget(text: &str) -> Result<u64, String> {
+    let budget = bytes(text).filter(|bytes| (Arena::SMALLEST_BUDGET..=Arena::LARGEST_BUDGET).contains(bytes));
+    budget.ok_or("write a size from 16k to 8g, such as 512m".into())
+}
+
+pub fn size(text: &str) -> Result<u64, String> {
+    bytes(text)
+        .filter(|bytes| (1 << 10..=1 << 30).contains(bytes))
+        .ok_or("write a size from 1k to 1g, such as 512k".into())
 }
 
 pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {

@@ -5,6 +5,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::num::NonZeroUsize;
 use std::ptr;
+use std::sync::atomic::AtomicU64;
 
 use crate::memory;
 
@@ -141,8 +142,11 @@ impl Jni {
         113 fn static_method_id(class: Object, name: *const c_char, signature: *const c_char) -> Option<Method>;
         116 fn call_static_object(class: Object, method: Method, arguments: *const c_void) -> Option<Object>;
         143 fn call_static(class: Object, method: Method, arguments: *const c_void);
+        169 fn get_utf(text: Object, is_copy: *mut bool) -> *const c_char;
+        170 fn release_utf(text: Object, bytes: *const c_char);
         171 fn array_length(array: Object) -> i32;
         200 fn byte_region(array: Object, start: i32, length: i32, buffer: *mut u8);
+        204 pub fn copy_longs(array: Object, start: i32, count: i32, to: *const AtomicU64);
         215 fn register(class: Object, methods: &NativeMethod, count: i32) -> i32;
         226 fn new_weak_unchecked(object: Object) -> Option<Object>;
         227 pub fn delete_weak(object: Object);
@@ -207,6 +211,15 @@ impl Jni {
         let mut bytes = vec![0; self.array_length(array) as usize];
         self.byte_region(array, 0, bytes.len() as i32, bytes.as_mut_ptr());
         String::from_utf8(bytes).unwrap_or_default()
+    }
+
+    /// The content of a `String`.
+    pub fn text(self, string: Object) -> Option<String> {
+        let bytes = self.checked(Some(self.get_utf(string, ptr::null_mut())).filter(|bytes| !bytes.is_null()))?;
+        // SAFETY: it is a C string until it is released.
+        let text = ascribe_classfile::decode(unsafe { CStr::from_ptr(bytes) }.to_bytes()).into_owned();
+        self.release_utf(string, bytes);
+        Some(text)
     }
 
     pub fn new_weak(self, object: Object) -> Option<Object> {

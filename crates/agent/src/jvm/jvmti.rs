@@ -25,9 +25,11 @@ pub enum Event {
 #[derive(Clone, Copy)]
 pub enum Capability {
     TagObjects = 0,
+    AllClassHookEvents = 26,
     CompiledMethodLoadEvents = 27,
     MonitorEvents = 28,
     RetransformClasses = 37,
+    EarlyClassHookEvents = 42,
     SampledObjectAllocEvents = 43,
     VirtualThreads = 44,
 }
@@ -81,6 +83,7 @@ impl Jvmti {
         122 pub fn generate_events(event: i32) -> i32;
         125 fn set_extension_event_callback(event: i32, callback: *const ()) -> i32;
         126 fn dispose() -> i32;
+        130 fn get_system_property(name: *const c_char, value: &mut *const c_char) -> i32;
         141 fn add_capabilities(capabilities: &u128) -> i32;
         142 fn relinquish_capabilities(capabilities: &u128) -> i32;
         151 fn retransform_classes(count: i32, classes: *const Object) -> i32;
@@ -198,6 +201,17 @@ impl Jvmti {
             self.consume(signature.cast(), length, |bytes| {
                 let name = bytes.strip_prefix(b"L").and_then(|name| name.strip_suffix(b";")).unwrap_or(bytes);
                 String::from_utf8_lossy(name).into_owned()
+            })
+        }
+    }
+
+    pub fn property(self, name: &CStr) -> Option<String> {
+        let mut value = ptr::null();
+        (self.get_system_property(name.as_ptr(), &mut value) == 0 && !value.is_null()).then_some(())?;
+        // SAFETY: the call succeeded, so this is a C string for the caller to free.
+        unsafe {
+            self.consume(value.cast(), CStr::from_ptr(value).count_bytes(), |bytes| {
+                String::from_utf8_lossy(bytes).into_owned()
             })
         }
     }

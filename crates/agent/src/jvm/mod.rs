@@ -1,6 +1,7 @@
 //! The agent's life in a JVM: load or attach, start, finish, detach.
 
 mod alloc;
+mod calls;
 mod frozen;
 mod helpers;
 mod jni;
@@ -11,6 +12,7 @@ mod rebind;
 mod recompile;
 mod rewrite;
 mod service;
+mod spans;
 mod spark;
 mod vmstructs;
 mod waits;
@@ -28,6 +30,7 @@ use ascribe_wire::{AttachResult, Head, Kind, Loan, NoteCode, Ring};
 use crate::entry::{guarded, lock, poll};
 use crate::session::{self, Session};
 use crate::{hello, preload, signals, timers};
+pub use calls::RoomierStack;
 pub use frozen::Frozen;
 use jni::{Jni, Object, Vm};
 use jvmti::{Event, Jvmti};
@@ -146,7 +149,7 @@ impl Jvm {
     fn prepare(&self, session: &Session) {
         *lock(&self.is_unfinished) = true;
         session.control().status.set(status::JVM);
-        self.structs.switch_on_by_default(c"DebugNonSafepoints");
+        self.structs.switch_by_default(c"DebugNonSafepoints", true);
         signals::claim(session);
         if session.config.cpu_timer.is_some() {
             timers::follow_all_threads(session);
@@ -161,6 +164,7 @@ impl Jvm {
             jvmti.switch(Event::ThreadStart, true);
         }
         alloc::start(jvmti, session);
+        calls::prepare(self, session);
     }
 
     /// Starts the rest. Without the agent's thread nothing could detach later, so then it does that at once.

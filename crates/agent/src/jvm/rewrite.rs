@@ -19,7 +19,7 @@ use super::{Jvm, callback};
 use crate::session::Session;
 
 /// In the order in which they see a class.
-static TRANSFORMERS: &[&dyn Transformer] = &[&super::spark::Spark];
+static TRANSFORMERS: &[&dyn Transformer] = &[&super::calls::Calls, &super::spans::Spans, &super::spark::Spark];
 
 /// A bit for each transformer that is at work.
 static ACTIVE: AtomicU32 = AtomicU32::new(0);
@@ -64,7 +64,7 @@ fn environment(jvm: &Jvm) -> Option<Jvmti> {
     *ENVIRONMENT.get_or_init(|| {
         let jvmti = Jvmti::new(jvm.vm)?;
         jvmti.add(Capability::RetransformClasses)?;
-        jvmti.set_callbacks(&[(Event::ClassFileLoadHook, on_class_file as *const ())]);
+        jvmti.set_callbacks(&[(Event::ClassFileLoadHook, on_class_file::<Transformers> as *const ())]);
         Some(jvmti)
     })
 }
@@ -124,23 +124,32 @@ fn retransform(jvmti: Jvmti, session: &Session, jni: Jni, set: u32) -> Option<()
     })
 }
 
-/// The class as the transformers leave it, if they change it.
-fn rewrite(session: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>> {
-    let mut rewritten: Option<Vec<u8>> = None;
-    for transformer in members(ACTIVE.load(SeqCst)).filter(|transformer| transformer.wants(session, name)) {
-        let result = Class::parse(rewritten.as_deref().unwrap_or(original)).and_then(|mut class| {
-            transformer.transform(session, &mut class)?;
-            class.is_changed().then(|| class.to_bytes()).transpose()
-        });
-        match result {
-            Ok(changed) => rewritten = changed.or(rewritten),
-            Err(error) => transformer.failed(session, name, &error.to_string()),
-        }
-    }
-    rewritten
+/// What stands behind [`on_class_file`].
+pub trait Hook {
+    /// The new class file, if it changes.
+    fn rewrite(jvmti: Jvmti, session: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>>;
 }
 
-unsafe extern "C" fn on_class_file(
+struct Transformers;
+
+impl Hook for Transformers {
+    fn rewrite(_: Jvmti, session: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>> {
+        let mut rewritten: Option<Vec<u8>> = None;
+        for transformer in members(ACTIVE.load(SeqCst)).filter(|transformer| transformer.wants(session, name)) {
+            let result = Class::parse(rewritten.as_deref().unwrap_or(original)).and_then(|mut class| {
+                transformer.transform(session, &mut class)?;
+                class.is_changed().then(|| class.to_bytes()).transpose()
+            });
+            match result {
+                Ok(changed) => rewritten = changed.or(rewritten),
+                Err(error) => transformer.failed(session, name, &error.to_string()),
+            }
+        }
+        rewritten
+    }
+}
+
+pub unsafe extern "C" fn on_class_file<H: Hook>(
     jvmti: Jvmti,
     _: Jni,
     _redefined: Option<Object>,
@@ -165,7 +174,7 @@ unsafe extern "C" fn on_class_file(
             Some(name) => ascribe_classfile::decode(name.to_bytes()),
             None => Class::parse(original).ok()?.name().to_owned().into(),
         };
-        let rewritten = (!helpers::is_helper(&name)).then(|| rewrite(session, &name, original))??;
+        let rewritten = (!helpers::is_helper(&name)).then(|| H::rewrite(jvmti, session, &name, original))??;
         (*new_size, *new_bytes) = (rewritten.len().try_into().ok()?, jvmti.copy(&rewritten)?);
         Some(())
     });

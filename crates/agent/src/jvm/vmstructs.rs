@@ -10,9 +10,9 @@ pub struct VmStructs {
     library: usize,
 }
 
-/// A boolean `-XX` flag.
-struct Flag {
-    value: *mut bool,
+/// A `-XX` flag.
+struct Flag<T> {
+    value: *mut T,
     is_default: bool,
 }
 
@@ -86,14 +86,23 @@ impl VmStructs {
 
     pub fn is_on(self, flag: &CStr) -> Option<bool> {
         // SAFETY: the flag is a static boolean of libjvm.
-        self.flag(flag).map(|flag| unsafe { flag.value.read_volatile() })
+        self.flag::<bool>(flag).map(|flag| unsafe { flag.value.read_volatile() })
     }
 
-    /// Switches a flag on, unless the user has set it.
-    pub fn switch_on_by_default(self, flag: &CStr) {
-        if let Some(flag) = self.flag(flag).filter(|flag| flag.is_default) {
-            // SAFETY: the flag is a static, writable boolean of libjvm.
-            unsafe { flag.value.write_volatile(true) };
+    /// Sets a boolean flag, unless the user has set it.
+    pub fn switch_by_default(self, flag: &CStr, is_on: bool) {
+        self.set_by_default(flag, is_on);
+    }
+
+    /// Sets a flag that holds text, unless the user has set it.
+    pub fn set_text_by_default(self, flag: &CStr, text: &'static CStr) {
+        self.set_by_default(flag, text.as_ptr());
+    }
+
+    fn set_by_default<T>(self, flag: &CStr, value: T) {
+        if let Some(flag) = self.flag::<T>(flag).filter(|flag| flag.is_default) {
+            // SAFETY: the flag is a static, writable variable of libjvm, of this type.
+            unsafe { flag.value.write_volatile(value) };
         }
     }
 
@@ -107,8 +116,8 @@ impl VmStructs {
         Some(move |method| path.iter().try_fold(method, |address, offset| memory::word(address + offset)))
     }
 
-    /// Finds a flag, which must be a boolean one.
-    fn flag(self, name: &CStr) -> Option<Flag> {
+    /// Finds a flag, which must be of type `T`.
+    fn flag<T>(self, name: &CStr) -> Option<Flag<T>> {
         /// The bits of a flag's `_flags` that say where its value came from.
         const ORIGIN: u32 = 0xf;
 

@@ -25,7 +25,7 @@ pub fn attach(pid: u32, config: &Config) -> Result<Channel, Error> {
     let lender = Lender::start(&process, ring_file.as_fd(), &connection, &endpoint)?;
     // The loader knows a loaded library by its soname, so a later attach reuses the copy that is there.
     let agent = if process.has_agent { library::NAME.to_owned() } else { lender.library_path() };
-    let loan = Loan { config: *config, ring_path: lender.ring_path() };
+    let loan = Loan { config: config.clone(), ring_path: lender.ring_path() };
     // Made first, so that an agent which starts after a failure here finds itself detached.
     let channel = Channel::new(pid, ring);
     match connection.load(&process, &agent, &loan.to_text())? {

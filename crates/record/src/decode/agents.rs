@@ -118,6 +118,19 @@ impl Decoder {
             Record::Live { object, bytes } => {
                 self.offer(clock::monotonic(), pid, pid, Observed::Live { object, bytes })
             }
+            Record::Span { tid, start, duration_ns, name } => {
+                if self.world.began.is_some() && self.world.processes.contains_key(&pid) {
+                    let (tid, now) = (self.world.outer_id(pid, tid), clock::monotonic());
+                    // It may never be sampled, and still needs its name.
+                    self.world.thread(pid, tid, now).sampled_at = now;
+                    self.offer(start.min(now), pid, tid, Observed::Span { name, duration: duration_ns.min(now) });
+                }
+            }
+            Record::Note { code: code @ NoteCode::NotRewritten, message } => {
+                self.world.out.batch.diagnostics.push(Diagnostic::info(code.name(), message));
+                self.world
+                    .warn("not-rewritten-total", "classes or methods could not be rewritten, and run as they are");
+            }
             Record::Note { code: NoteCode::AllocUnsupported, .. } if self.watch_refills(pid).is_some() => {}
             Record::Note { code, message } => self.world.out.note(Diagnostic::warning(code.name(), message)),
             Record::Finished => {

@@ -9,6 +9,7 @@ use ascribe_model::{Batch, Diagnostic, Id};
 use ascribe_native::Module;
 
 use super::Trace;
+use crate::naming::Reading;
 
 #[derive(Clone)]
 pub(crate) enum Code {
@@ -16,6 +17,7 @@ pub(crate) enum Code {
     /// Without the frames above the youngest Java one, which only show how the stack was captured.
     JavaStack(Arc<Trace>),
     Marker(&'static str),
+    Nothing,
 }
 
 /// What becomes an event's attributes.
@@ -23,6 +25,7 @@ pub(crate) enum Code {
 pub(crate) enum Detail {
     None,
     Class(String),
+    Span(String),
     State(&'static str),
     /// Off the CPU. The state follows from these and the frames' names.
     Blocked {
@@ -84,6 +87,7 @@ pub(crate) struct Report {
     pub spark_facts: Vec<Fact>,
     /// With their tracks.
     pub entries: Vec<(Id, Entry)>,
+    pub readings: Vec<Reading>,
     pub ended_tracks: Vec<Id>,
     pub ended_processes: Vec<Pid>,
 }

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use ascribe_attach::Channel;
+use ascribe_calls::Arena;
 use ascribe_linux::proc::{self, ThreadFiles};
 use ascribe_linux::{Pid, clock};
 use ascribe_model::{Diagnostic, Role, Track};
+use ascribe_native::ModuleId;
 use rustc_hash::FxHashMap;
 
 use super::agents::Agent;
@@ -148,6 +150,31 @@ impl World {
         let running = self.processes.values_mut().filter(|process| proc::is_running(process.pid));
         let unfinished = running.filter_map(|process| process.agent.as_mut()).filter(|agent| !agent.has_finished);
         unfinished.map(|agent| agent.channel.finish()).count() > 0
+    }
+
+    /// Where the processes that still run, or ended a moment ago, count their calls.
+    pub fn arenas(&self) -> Vec<(Pid, Arc<Arena>)> {
+        let arena = |process: &Process| Some((process.pid, process.agent.as_ref()?.channel.arena()?.clone()));
+        self.processes.values().filter_map(arena).collect()
+    }
+
+    /// Our id of the thread that a process calls `inner`.
+    pub fn outer_id(&mut self, pid: Pid, inner: Pid) -> Pid {
+        self.processes.get_mut(&pid).map_or(inner, |process| process.outer_id(inner))
+    }
+
+    /// The module that holds an address of code, and the address within it.
+    pub fn locate(&mut self, pid: Pid, address: u64) -> Option<(ModuleId, u64)> {
+        let (process, mut modules) = (self.processes.get_mut(&pid)?, self.tracer.modules.of(pid));
+        let (module, bias) = process.space.module_at(address, &mut modules)?;
+        Some((module.id, address.wrapping_sub(*bias)))
+    }
+
+    /// Reads a process's mappings now, where perf's records of them may still be on their way.
+    pub fn refresh_mappings(&mut self, pid: Pid) {
+        if let Some(process) = self.processes.get_mut(&pid) {
+            proc::mappings(pid).into_iter().flatten().filter(|it| it.executable).for_each(|it| process.map(it));
+        }
     }
 
     /// Walks a copy of a thread's stack.

@@ -74,6 +74,13 @@ impl Catalog {
         self.tracks.get(&track)
     }
 
+    /// Makes a track usable whose thread may have ended, or may have had no event before.
+    pub fn recall_track(&mut self, track: &Track) {
+        if self.tracks.get(&track.id).is_none_or(|known| known.revision < track.revision) {
+            self.define(Batch { tracks: vec![track.clone()], ..Batch::default() });
+        }
+    }
+
     pub fn role(&self, track: Id) -> Role {
         self.tracks.get(&track).map_or(Role::Application, |track| track.role)
     }
@@ -87,6 +94,12 @@ impl Catalog {
                 self.batch.symbols.extend(self.symbols.get(&frame.symbol).cloned());
             }
         }
+    }
+
+    /// Writes a node whose parent the chunk has, without remembering it.
+    pub fn add_node(&mut self, node: Node) {
+        self.use_frame(node.frame);
+        self.batch.nodes.push(node);
     }
 
     /// The node of a path of frames, root first.

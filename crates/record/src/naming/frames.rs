@@ -39,7 +39,7 @@ impl Namer {
         self.jits.retain(|pid, _| !ended.contains(pid));
     }
 
-    fn native(&mut self, module: ModuleId, address: u64, catalog: &mut Catalog) -> &[Id] {
+    pub fn native(&mut self, module: ModuleId, address: u64, catalog: &mut Catalog) -> &[Id] {
         self.native.entry((module, address)).or_insert_with(|| {
             let Some((module, symbolizer)) = self.modules.get(&module) else {
                 return [catalog.marker(marker::UNKNOWN)].into();

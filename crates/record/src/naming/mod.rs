@@ -6,6 +6,7 @@ mod frames;
 mod jit;
 mod operators;
 mod states;
+mod trees;
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -18,6 +19,8 @@ use catalog::Catalog;
 pub(crate) use chunks::Chunks;
 use frames::Namer;
 use operators::{Attribution, Attributor, Sampled};
+use trees::Trees;
+pub(crate) use trees::{Purpose, Reading};
 
 use crate::decode::{Code, Detail, Entry, Report};
 use crate::{Error, Options};
@@ -30,6 +33,7 @@ pub(crate) struct Scribe {
     namer: Namer,
     attributors: Vec<Box<dyn Attributor>>,
     live: Id,
+    trees: Trees,
     epoch_offset: i64,
     /// Root first. Reused from entry to entry.
     path: Vec<Id>,
@@ -44,14 +48,14 @@ fn bounded(value: u64) -> i64 {
 impl Scribe {
     pub fn new(chunks: Chunks, options: &Options) -> Self {
         let (attributors, live) = (operators::all(options), Metric::new(metric::LIVE, Unit::Bytes).id);
-        let (catalog, namer, path) = Default::default();
-        Self { chunks, catalog, namer, attributors, live, epoch_offset: clock::epoch_offset(), path, own_cpu: 0 }
+        let (catalog, namer, trees, path) = Default::default();
+        Self { chunks, catalog, namer, trees, attributors, live, epoch_offset: clock::epoch_offset(), path, own_cpu: 0 }
     }
 
     fn operator(&mut self, track: Id, entry: &Entry) -> Option<Attribution> {
         let sampled = Sampled { track, entry, frames: &self.path };
         // A live object is listed at the end, when its thread has long been doing something else.
-        let is_sampled = !matches!(entry.code, Code::Marker(_)) && entry.metric != self.live;
+        let is_sampled = !matches!(entry.code, Code::Marker(_) | Code::Nothing) && entry.metric != self.live;
         is_sampled.then(|| self.attributors.iter_mut().find_map(|it| it.attribute(&sampled, &mut self.catalog)))?
     }
 
@@ -60,6 +64,7 @@ impl Scribe {
         let detail = match entry.detail {
             Detail::None => None,
             Detail::Class(ref class) => Some((Attributes::CLASS, &**class)),
+            Detail::Span(ref name) => Some((Attributes::SPAN, &**name)),
             Detail::State(state) => Some((Attributes::STATE, state)),
             Detail::Blocked { system_call, on_monitor } => {
                 let names =
@@ -76,6 +81,7 @@ impl Scribe {
     fn add(&mut self, track: Id, entry: &Entry) {
         self.path.clear();
         match &entry.code {
+            Code::Nothing => {}
             Code::Marker(name) => self.path.push(self.catalog.marker(name)),
             Code::Stack(trace) => self.namer.name(trace, &mut self.catalog, &mut self.path),
             Code::JavaStack(trace) => {
@@ -103,13 +109,15 @@ impl Scribe {
         self.catalog.add_event(event);
     }
 
-    fn take_in(&mut self, report: Report) {
+    fn take_in(&mut self, report: Report) -> Result<(), Error> {
         self.attributors.iter_mut().for_each(|attributor| attributor.learn(&report, &mut self.catalog));
         self.catalog.define(report.batch);
         self.namer.learn(report.modules, report.jit_maps);
         report.entries.iter().for_each(|(track, entry)| self.add(*track, entry));
+        report.readings.into_iter().try_for_each(|reading| self.read_trees(reading))?;
         self.catalog.forget_tracks(&report.ended_tracks);
         self.namer.forget_processes(&report.ended_processes);
+        Ok(())
     }
 
     fn flush(&mut self) -> Result<(), Error> {
@@ -125,7 +133,7 @@ impl Scribe {
         let mut flush_at = Instant::now() + FLUSH_EVERY;
         loop {
             match reports.recv_timeout(flush_at.saturating_duration_since(Instant::now())) {
-                Ok(report) => self.take_in(report),
+                Ok(report) => self.take_in(report)?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
             }
@@ -134,6 +142,7 @@ impl Scribe {
                 self.flush()?;
                 if self.chunks.rotate_if_due()? {
                     self.catalog.start_over();
+                    self.trees.start_over();
                 }
             }
         }

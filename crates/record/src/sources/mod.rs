@@ -1,12 +1,14 @@
 //! The sources: each turns what was observed, or what it polls for, into events of its own metrics.
 
 mod alloc;
+mod calls;
 mod counter;
 mod cpu;
 mod ledger;
 mod lock;
 mod pauses;
 mod scheduler;
+mod spans;
 mod throttling;
 mod wall;
 
@@ -54,6 +56,10 @@ pub(crate) enum Observed {
         duration: u64,
         weight: u64,
     },
+    Span {
+        name: String,
+        duration: u64,
+    },
 }
 
 pub(crate) struct Observation {
@@ -86,10 +92,12 @@ pub(crate) fn for_options(options: &Options, setting: &Setting, shared: &Arc<Sha
             SourceKind::Wall => Box::new(wall::Wall::new(options)),
             SourceKind::Alloc => Box::new(alloc::Alloc::new()),
             SourceKind::Lock => Box::new(lock::Lock::new()),
+            SourceKind::Calls => Box::new(calls::Calls::new(options)),
             SourceKind::Counter { name, .. } => Box::new(counter::Counter::new(name, index)),
         }
     });
-    let always: [Box<dyn Source>; 4] = [
+    let always: [Box<dyn Source>; 5] = [
+        Box::new(spans::Spans::new(options)),
         Box::new(pauses::Pauses::new(setting)),
         Box::new(throttling::Throttling::new()),
         Box::new(scheduler::Scheduler::new(options, setting, shared)),

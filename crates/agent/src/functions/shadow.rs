@@ -1,0 +1,111 @@
+//! A thread's instrumented calls in progress.
+//!
+//! `longjmp`, and exceptions in code from Clang, skip the exit hooks. So each entry checks against the real stack which
+//! of the calls are still there.
+
+use std::ptr::{self, NonNull};
+use std::slice;
+
+const WORD: usize = size_of::<usize>();
+const FIRST_CAPACITY: usize = 1024;
+/// A frame that is larger is not searched to its end.
+const LARGEST_FRAME: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub function: usize,
+    /// The return address of its frame, which it shares with the function that it is inlined into.
+    pub call_site: usize,
+    pub stack_pointer: usize,
+    /// Where it called the hook.
+    pub hook_site: usize,
+    pub context: u32,
+}
+
+impl Entry {
+    /// Whether this call is still in progress, as far as the frame of a `new` one shows.
+    #[inline(always)]
+    fn encloses(&self, new: &Entry) -> bool {
+        if self.stack_pointer <= new.stack_pointer {
+            return self.stack_pointer == new.stack_pointer && self.call_site == new.call_site;
+        }
+        // The new frame ends with its return address, and so must lie wholly below this one.
+        // SAFETY: the search goes upwards from the stack pointer and stops at that address. The shortcut reads within a
+        // page of the stack pointer, where this entry's frame was, so on the same stack.
+        let is_return_address = |address| unsafe { *ptr::with_exposed_provenance::<usize>(address) } == new.call_site;
+        let distance = self.stack_pointer - new.stack_pointer;
+        distance < 4096 && is_return_address(self.stack_pointer - WORD)
+            || self.call_site == new.call_site
+            || distance > LARGEST_FRAME
+            || (new.stack_pointer..self.stack_pointer).step_by(WORD).any(is_return_address)
+    }
+}
+
+/// It lies in memory of its own, since the program's allocator may be instrumented.
+pub struct Shadow {
+    start: NonNull<Entry>,
+    depth: usize,
+    capacity: usize,
+}
+
+impl Shadow {
+    pub const fn new() -> Shadow {
+        Shadow { start: NonNull::dangling(), depth: 0, capacity: 0 }
+    }
+
+    pub fn entries(&mut self) -> &mut [Entry] {
+        // SAFETY: this many have been written.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.depth) }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.depth == self.capacity
+    }
+
+    #[cold]
+    pub fn grow(&mut self) -> Option<()> {
+        let capacity = (2 * self.capacity).max(FIRST_CAPACITY);
+        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: the kernel picks a free address, so no existing memory is affected.
+        let start = unsafe { libc::mmap(ptr::null_mut(), capacity * size_of::<Entry>(), access, flags, -1, 0) };
+        let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)?;
+        // SAFETY: the new memory is larger than the old.
+        unsafe { self.start.copy_to_nonoverlapping(start, self.depth) };
+        std::mem::replace(self, Shadow { start, depth: self.depth, capacity }).free();
+        Some(())
+    }
+
+    pub fn free(&mut self) {
+        let Shadow { start, capacity, .. } = std::mem::replace(self, Shadow::new());
+        if capacity > 0 {
+            // SAFETY: this is the mapping that `grow` made, and nothing points into it any more.
+            unsafe { libc::munmap(start.as_ptr().cast(), capacity * size_of::<Entry>()) };
+        }
+    }
+
+    /// Drops the calls that were left without their hook, and returns the context of the youngest that remains.
+    #[inline(always)]
+    pub fn caller_of(&mut self, new: &Entry) -> Option<u32> {
+        let entries = self.entries();
+        let mut depth = entries.iter().rposition(|entry| entry.encloses(new)).map_or(0, |index| index + 1);
+        // Within one frame, no hook is reached twice without an exit in between.
+        let mut same_frame = (0..depth).rev().take_while(|&index| entries[index].stack_pointer == new.stack_pointer);
+        depth = same_frame.find(|&index| entries[index].hook_site == new.hook_site).unwrap_or(depth);
+        self.depth = depth;
+        self.entries().last().map(|entry| entry.context)
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, entry: Entry) {
+        if !self.is_full() {
+            // SAFETY: there is room for it.
+            unsafe { self.start.add(self.depth).write(entry) };
+            self.depth += 1;
+        }
+    }
+
+    #[inline(always)]
+    pub fn leave(&mut self, function: usize) {
+        self.depth = self.entries().iter().rposition(|entry| entry.function == function).unwrap_or(self.depth);
+    }
+}

@@ -1,0 +1,54 @@
+//! The threads that merge one process's packets.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::{self, JoinHandle};
+
+use ascribe_wire::calls::Arena;
+
+use crate::Consumer;
+
+/// Each has trees of its own, so more of them take more of the budget.
+const MOST_THREADS: usize = 4;
+
+/// Dropping it merges what is left, unfinished packets too.
+pub struct Mergers {
+    arena: Arc<Arena>,
+    is_over: Arc<AtomicBool>,
+    threads: Vec<JoinHandle<Finish>>,
+}
+
+/// Merges the last packets with a thread's consumer.
+type Finish = Box<dyn FnOnce(&Arena) + Send>;
+
+impl Mergers {
+    pub fn start<C: Consumer + Send + 'static>(arena: &Arc<Arena>) -> Mergers {
+        let is_over = Arc::new(AtomicBool::new(false));
+        let spawn = |_| {
+            let (arena, is_over) = (arena.clone(), is_over.clone());
+            let merge = move || -> Finish {
+                let mut consumer = C::default();
+                while !is_over.load(SeqCst) {
+                    arena.packets().merge_next(|packet| consumer.consume(&arena, packet));
+                }
+                Box::new(move |arena| arena.packets().close().for_each(|packet| consumer.consume(arena, packet)))
+            };
+            thread::Builder::new().name("ascribe-merge".into()).spawn(merge).ok()
+        };
+        let count = thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MOST_THREADS));
+        let threads = (0..count).filter_map(spawn).collect();
+        Mergers { arena: arena.clone(), is_over, threads }
+    }
+}
+
+impl Drop for Mergers {
+    fn drop(&mut self) {
+        self.is_over.store(true, SeqCst);
+        self.arena.packets().wake_mergers();
+        let finishes: Vec<Finish> = self.threads.drain(..).filter_map(|thread| thread.join().ok()).collect();
+        if let Some(finish) = finishes.into_iter().next() {
+            finish(&self.arena);
+        }
+    }
+}
