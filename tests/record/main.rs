@@ -12,5 +12,6 @@ mod real;
 mod replay;
 mod run;
 mod sources;
+mod tags;
 mod truth;
 mod unprivileged;

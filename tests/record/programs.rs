@@ -52,7 +52,8 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 pub static CLASSES: LazyLock<String> = LazyLock::new(|| {
-    let sources = ["tests/truth", "tests/programs"].map(|directory| files_ending(in_repository(directory), ".java"));
+    let sources = ["tests/truth", "tests/programs", "crates/tags/java"]
+        .map(|directory| files_ending(in_repository(directory), ".java"));
     succeed(Command::new(tool("jdk8/bin/javac")).arg("-d").arg(&*BUILT).args(sources.concat()));
     text(&*BUILT)
 });

@@ -15,6 +15,7 @@ mod preload;
 mod random;
 mod session;
 mod signals;
+mod tags;
 mod timers;
 mod weights;
 mod x86_64;

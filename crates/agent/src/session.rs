@@ -56,6 +56,28 @@ pub fn open_invited(invitation: Invitation) -> bool {
     hello::greet(&invitation).map(|ring| open(ring, invitation.config.clone(), Some(invitation))).is_some()
 }
 
+/// Opens the session of a launched program at its first call into the agent, if `wants` its configuration.
+/// Returns whether there is a session that it wants. A recorder that has not answered is not asked again.
+pub fn join(wants: impl Fn(&Config) -> bool) -> bool {
+    /// The process in which a thread is opening it. A fork would copy a mutex while it is held.
+    static OPENING: AtomicU32 = AtomicU32::new(0);
+    static IS_UNANSWERED: AtomicBool = AtomicBool::new(false);
+
+    let existing = || with(|session| wants(&session.config));
+    existing().unwrap_or_else(|| {
+        let invitation = (!IS_UNANSWERED.load(Relaxed)).then(hello::invitation).flatten();
+        let Some(invitation) = invitation.filter(|invitation| wants(&invitation.config)) else { return false };
+        let pid = std::process::id();
+        while OPENING.swap(pid, SeqCst) == pid {
+            std::thread::yield_now();
+        }
+        let is_open = existing().unwrap_or_else(|| open_invited(invitation));
+        IS_UNANSWERED.store(!is_open, Relaxed);
+        OPENING.store(0, SeqCst);
+        is_open
+    })
+}
+
 /// Starts a session. There must be no current one.
 pub fn open(ring: Ring, config: Config, invitation: Option<Invitation>) {
     let (timers, notes_sent, has_sent) = Default::default();

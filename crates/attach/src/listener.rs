@@ -52,6 +52,7 @@ impl Listener {
         let library = self.library.display();
         let mut variables = vec![
             (Invitation::VARIABLE.to_string_lossy().as_ref().into(), self.invitation.to_text().into()),
+            ("ASCRIBE_TAGS".into(), self.library.clone().into()),
             extended("JAVA_TOOL_OPTIONS", " ", &format!("-agentpath:{library}")),
         ];
         if self.invitation.config.cpu_timer.is_some() || self.invitation.config.calls.is_some() {

@@ -16,6 +16,8 @@ named_enum! {
         Variable = "variable",
         /// A level of a dataflow engine: a query, a stage, an operator or an expression.
         Operator = "operator",
+        /// What a program has named through the tagging API. Its module is its level.
+        Tag = "tag",
         /// A name in square brackets that stands for what could not be attributed.
         Marker = "marker",
         /// A name from a file that does not say what it is.

@@ -20,6 +20,8 @@ pub const MEMORY: &str = "memory";
 pub const FIRST_TOUCH: &str = "first-touch";
 /// Cycles that sampled loads took, where the hardware tells.
 pub const LATENCY: &str = "latency";
+/// What the tags of a program have put out, by its own count.
+pub const ROWS: &str = "rows";
 pub const CALLS: &str = "calls";
 /// The time inside each invocation or tagged scope that was timed. [`crate::Attributes::SPAN`] names it.
 pub const SPAN: &str = "span";

@@ -6,6 +6,7 @@ mod page;
 mod report;
 mod spans;
 mod spread;
+mod tags;
 mod text;
 
 pub use diff::{DiffOptions, DiffReport};

@@ -49,6 +49,7 @@ pub struct Report<'p> {
     pub(crate) lines: Vec<Row<'p>>,
     pub(crate) tree: Vec<Row<'p>>,
     pub(crate) callers: Option<Vec<Row<'p>>>,
+    pub(crate) tags: Vec<crate::tags::TagRow<'p>>,
     pub(crate) spans: Vec<SpanStatistics<'p>>,
     pub(crate) metrics: Vec<MetricTotal>,
     pub(crate) breakdowns: Vec<Breakdown<'p>>,
@@ -123,6 +124,7 @@ impl<'p> Report<'p> {
         let is_hot_line = |row: &Row| row.line.is_some() && row.own != 0;
         report.lines = cost_rows(&lines, labels).filter(is_hot_line).take(options.top).collect();
         report.findings = findings::find(profile, selection.window);
+        report.tags = crate::tags::rows(profile, query);
         report.spans = profile.span_statistics(query).into_iter().take(options.top).collect();
         report.spread = spread::AXES.iter().filter_map(|axis| selection.spread_across(axis)).collect();
         report.spread.iter_mut().for_each(|spread| spread.members.truncate(options.top));
@@ -164,6 +166,7 @@ impl<'p> Report<'p> {
             lines: Vec::new(),
             tree: Vec::new(),
             callers: None,
+            tags: Vec::new(),
             spans: Vec::new(),
             metrics: Vec::new(),
             breakdowns: Vec::new(),

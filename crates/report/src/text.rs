@@ -105,6 +105,7 @@ fn costs(page: &mut Page, report: &Report) {
         tree(page, report, &report.tree, true);
     }
     crate::spread::section(page, report);
+    crate::tags::render(page, report);
     page.heading("Hottest methods");
     table(page, report, &report.methods, "method");
     if !has_axes {

@@ -16,6 +16,7 @@ pub enum Kind {
     Spark,
     /// Its head is followed by the thread.
     Span,
+    Tag,
 }
 
 /// The fields that every record starts with.

@@ -12,6 +12,7 @@ mod mapping;
 pub mod pattern;
 mod record;
 mod ring;
+pub mod tags;
 
 pub use config::Config;
 pub use control::Control;

@@ -1,6 +1,7 @@
 //! What the agent sends, as the recorder sees it.
 
 use crate::Kind;
+use crate::tags::TagMessage;
 
 /// The most bytes of a stack that a capture holds.
 pub const MAX_STACK: usize = 1 << 20;
@@ -132,42 +133,71 @@ impl NoteCode {
 pub enum Record {
     /// A thread was interrupted. `weight_ns` is the CPU time that the sample stands for, or 0 when the recorder's own
     /// signal caused it.
-    Cpu { capture: Capture, weight_ns: u64 },
+    Cpu {
+        capture: Capture,
+        weight_ns: u64,
+    },
     /// A sampled allocation, standing for `bytes` allocated bytes. `object` is the id under which a `Live` record may
     /// name it, or `None` if it is not followed. Ids are below [`OBJECT_IDS`] and are reused: a later `Alloc` with
     /// the same id replaces this one, so a table of that size is all that the recorder needs.
-    Alloc { capture: Capture, class: String, bytes: u64, object: Option<u64> },
+    Alloc {
+        capture: Capture,
+        class: String,
+        bytes: u64,
+        object: Option<u64>,
+    },
     /// A sampled object is reachable at the end, and stands for `bytes` live bytes.
-    Live { object: u64, bytes: u64 },
+    Live {
+        object: u64,
+        bytes: u64,
+    },
     /// A thread waited for a lock from `capture.time` for `duration_ns`. `weight_ns`, the waiting time that the record
     /// stands for, is larger for a sampled short wait. The record is sent while the thread is still in the captured
     /// frames, so their code can be resolved. A long wait comes in consecutive pieces, at most 4 s each.
-    Lock { capture: Capture, class: String, duration_ns: u64, weight_ns: u64 },
+    Lock {
+        capture: Capture,
+        class: String,
+        duration_ns: u64,
+        weight_ns: u64,
+    },
     /// A thread has left a span.
-    Span { tid: u32, start: u64, duration_ns: u64, name: String },
+    Span {
+        tid: u32,
+        start: u64,
+        duration_ns: u64,
+        name: String,
+    },
+    Tag(TagMessage),
     /// A limitation to show the user. Each code comes at most once.
-    Note { code: NoteCode, message: String },
+    Note {
+        code: NoteCode,
+        message: String,
+    },
     /// All `Live` records and unfinished waits have been sent, because the recorder asked, or because a JVM with one
     /// of these sources is ending. It comes at most once, and no allocation or lock is sampled afterwards.
     Finished,
     /// What a hook in Spark has seen on a thread, as JSON.
-    Spark { tid: u32, time: u64, text: String },
+    Spark {
+        tid: u32,
+        time: u64,
+        text: String,
+    },
 }
 
-struct Decoder<'a>(&'a [u8]);
+pub(crate) struct Decoder<'a>(&'a [u8]);
 
 impl<'a> Decoder<'a> {
-    fn number(&mut self) -> Option<u64> {
+    pub fn number(&mut self) -> Option<u64> {
         let (number, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
         Some(u64::from_le_bytes(*number))
     }
 
-    fn small_number(&mut self) -> Option<u32> {
+    pub fn small_number(&mut self) -> Option<u32> {
         self.number()?.try_into().ok()
     }
 
-    fn bytes(&mut self) -> Option<&'a [u8]> {
+    pub fn bytes(&mut self) -> Option<&'a [u8]> {
         let length = self.small_number()?;
         self.0.split_off(..length as usize)
     }
@@ -195,8 +225,17 @@ impl Record {
         let (kind, value, detail) = (input.number()?, input.number()?, input.number()?);
         let text = String::from_utf8_lossy(input.bytes()?).into_owned();
         let object = (detail < OBJECT_IDS).then_some(detail);
-        let kinds =
-            [Kind::Cpu, Kind::Alloc, Kind::Live, Kind::Lock, Kind::Note, Kind::Finished, Kind::Spark, Kind::Span];
+        let kinds = [
+            Kind::Cpu,
+            Kind::Alloc,
+            Kind::Live,
+            Kind::Lock,
+            Kind::Note,
+            Kind::Finished,
+            Kind::Spark,
+            Kind::Span,
+            Kind::Tag,
+        ];
         Some(match kinds.into_iter().find(|&known| known as u64 == kind)? {
             Kind::Cpu => Record::Cpu { capture: input.capture()?, weight_ns: value },
             Kind::Alloc => Record::Alloc { capture: input.capture()?, class: text, bytes: value, object },
@@ -208,6 +247,7 @@ impl Record {
                 Record::Note { code: NoteCode::ALL.into_iter().find(|&code| code as u64 == detail)?, message: text }
             }
             Kind::Span => Record::Span { tid: input.small_number()?, start: detail, duration_ns: value, name: text },
+            Kind::Tag => Record::Tag(TagMessage::decode(value, detail, text, &mut input)?),
             Kind::Finished => Record::Finished,
             Kind::Spark => Record::Spark { tid: detail.try_into().ok()?, time: value, text },
         })

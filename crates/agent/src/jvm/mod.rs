@@ -14,6 +14,7 @@ mod rewrite;
 mod service;
 mod spans;
 mod spark;
+mod tags;
 mod vmstructs;
 mod waits;
 

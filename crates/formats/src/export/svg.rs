@@ -68,7 +68,7 @@ fn colour(kind: Option<SymbolKind>) -> &'static str {
         Some(SymbolKind::Stub) => "#6cc7ab",
         Some(SymbolKind::Variable) => "#f3ec8a",
         Some(SymbolKind::Kernel) => "#e58a55",
-        Some(SymbolKind::Operator) => "#9fc5e8",
+        Some(SymbolKind::Operator | SymbolKind::Tag) => "#9fc5e8",
         Some(SymbolKind::Marker) => "#d9a3c2",
         None => "#d5d9e0",
     }

@@ -45,6 +45,10 @@ impl Decoder {
                 if let Record::Cpu { capture, weight_ns: 0 } = &record {
                     self.exact.note_answer(capture.time, &capture.registers.into());
                 }
+                // A sample needs all that was said of tags before it, whatever else the agent sent meanwhile.
+                if let Record::Tag(message) = &record {
+                    return items.push((message.time, Item::Agent(pid, record)));
+                }
                 latest = capture_of(&mut record).map_or(until, |capture| capture.time).max(latest);
                 items.push((latest, Item::Agent(pid, record)));
             });
@@ -78,15 +82,15 @@ impl Decoder {
         };
         // The target's clock is its own to set.
         let (time, tid) = (capture.time.min(clock::monotonic()), process.outer_id(capture.tid));
-        let is_lock = matches!(record, Record::Lock { .. });
-        if !is_lock && (time < began || self.world.is_over && matches!(record, Record::Cpu { .. })) {
+        let waited = if let Record::Lock { duration_ns, .. } = record { Some(duration_ns) } else { None };
+        if waited.is_none() && (time < began || self.world.is_over && matches!(record, Record::Cpu { .. })) {
             return;
         }
         let frozen =
             capture.frozen.into_iter().map(|chunk| Chunk { sp: chunk.sp, bottom: chunk.bottom, words: chunk.words });
         let copy = Copy {
-            // A lock's record comes while its thread is still in those frames.
-            time: if is_lock { clock::monotonic() } else { time },
+            // A lock's record is sent at the end of the wait, while its thread is still in those frames.
+            time: time.saturating_add(waited.unwrap_or(0)).min(clock::monotonic()),
             registers: Some(capture.registers.into()),
             stack: capture.stack,
             is_exact: true,
@@ -137,6 +141,7 @@ impl Decoder {
                 let agent = self.world.processes.get_mut(&pid).and_then(|process| process.agent.as_mut());
                 agent.into_iter().for_each(|agent| agent.has_finished = true);
             }
+            Record::Tag(message) => self.world.learn_of_tag(pid, message),
             Record::Spark { tid, time, text } => {
                 let tid = self.world.processes.get_mut(&pid).map_or(tid, |process| process.outer_id(tid));
                 self.world.out.spark_facts.push(Fact { pid, tid, time, text });

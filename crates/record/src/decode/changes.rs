@@ -18,7 +18,8 @@ impl World {
         let name = self.thread(parent_pid, parent_tid, time).kernel_name.clone();
         if pid != parent_pid {
             let mut child = Process::new(pid, name, time);
-            child.space = self.process(parent_pid, time).space.for_child();
+            let parent = self.process(parent_pid, time);
+            (child.space, child.tagged_code) = (parent.space.for_child(), parent.tagged_code.clone());
             self.start_process(child);
         } else if self.process(pid, time).threads.get(&tid).is_none_or(|known| known.ended_at.is_some()) {
             self.add_thread(pid, tid, name, time);

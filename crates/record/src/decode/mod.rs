@@ -11,6 +11,7 @@ mod outbox;
 mod process;
 mod refills;
 mod runtime;
+mod tags;
 mod thread;
 mod trace;
 mod world;

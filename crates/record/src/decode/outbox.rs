@@ -85,6 +85,8 @@ pub(crate) struct Report {
     pub modules: Vec<Arc<Module>>,
     pub jit_maps: Vec<JitMap>,
     pub spark_facts: Vec<Fact>,
+    /// Definitions of tags, and their lines.
+    pub tag_facts: Vec<(u64, ascribe_attach::tags::TagFact)>,
     /// With their tracks.
     pub entries: Vec<(Id, Entry)>,
     pub readings: Vec<Reading>,

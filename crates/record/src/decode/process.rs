@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::agents::Agent;
 use super::live_read::LiveReads;
 use super::runtime::Runtime;
+use super::tags::TaggedCode;
 use super::thread::Thread;
 use crate::MILLISECOND;
 
@@ -59,6 +60,7 @@ pub(crate) struct Process {
     pub(super) jvm_library: Option<u64>,
     pub(super) agent: Option<Agent>,
     pub(super) live_reads: LiveReads,
+    pub(super) tagged_code: TaggedCode,
     /// It compiled code before we could ask for exact inlining data.
     pub(super) has_older_code: bool,
     pub(super) has_jit_map: bool,
@@ -83,6 +85,7 @@ impl Process {
             jvm_library: None,
             agent: None,
             live_reads: LiveReads::default(),
+            tagged_code: TaggedCode::default(),
             has_older_code: false,
             has_jit_map: false,
             outer_ids: None,

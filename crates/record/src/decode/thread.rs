@@ -7,6 +7,7 @@ use ascribe_model::{Role, Track};
 
 use super::Trace;
 use super::exact::Copies;
+use super::tags::Switches;
 
 /// Linux cuts names to this many bytes.
 const LONGEST_KERNEL_NAME: usize = 15;
@@ -77,6 +78,7 @@ pub(crate) struct Thread {
     pub ended_at: Option<u64>,
     pub last_trace: Option<Arc<Trace>>,
     pub copies: Copies,
+    pub switches: Switches,
 }
 
 impl Thread {
@@ -96,6 +98,7 @@ impl Thread {
             ended_at: None,
             last_trace: None,
             copies: Copies::default(),
+            switches: Switches::default(),
         }
     }
 

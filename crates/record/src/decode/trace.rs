@@ -33,7 +33,7 @@ pub(crate) struct Copy {
     pub resume: Option<Cursor>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Trace {
     pub pid: Pid,
     /// Leaf first.
@@ -43,6 +43,8 @@ pub(crate) struct Trace {
     pub failure: Option<Failure>,
     /// Its older frames were read after the sample was taken.
     pub is_live_read: bool,
+    /// The innermost scope of the tagging API.
+    pub tag: Option<u64>,
 }
 
 /// What a walk has shown of where the stack ends.
@@ -60,6 +62,8 @@ pub(crate) enum Extent {
 
 pub(super) struct Tracer {
     pub modules: Modules,
+    /// Some process has used the tagging API.
+    pub seeks_tags: bool,
     walk: Walk,
     audits_live_reads: bool,
     launched_at: Option<SystemTime>,
@@ -72,6 +76,7 @@ impl Tracer {
         let launched_at = matches!(options.target, Target::Launch(_)).then_some(just_before);
         Self {
             modules: Modules::default(),
+            seeks_tags: false,
             walk: Walk::default(),
             audits_live_reads: options.audit_live_reads,
             launched_at,
@@ -205,7 +210,7 @@ impl Tracer {
     }
 
     pub fn trace(&mut self, process: &mut Process, copy: Copy, kernel: Vec<u64>, out: &mut Report) -> (Trace, Extent) {
-        let mut trace = Trace { pid: process.pid, frames: Vec::new(), kernel, failure: None, is_live_read: false };
+        let mut trace = Trace { pid: process.pid, kernel, ..Trace::default() };
         let Some(registers) = copy.registers else {
             trace.failure = Some(Failure::NoRegisters);
             return (trace, Extent::Unknown);
@@ -217,6 +222,11 @@ impl Tracer {
             (None, Some(&(sp, _))) => Extent::Root(sp),
             _ => Extent::Unknown,
         };
+        if self.seeks_tags {
+            let end = if let Extent::Root(sp) = extent { sp } else { u64::MAX };
+            let stack = Stack { start: registers.sp(), bytes: &copy.stack };
+            trace.tag = process.tagged_code.youngest(&stack, end, &self.walk.trail);
+        }
         if trace.failure == Some(Failure::Cut)
             && !copy.is_exact
             && self.complete(process, &copy, start, &copy.stack, out)

@@ -180,9 +180,10 @@ impl World {
     /// Walks a copy of a thread's stack.
     pub fn trace(&mut self, pid: Pid, tid: Pid, copy: Copy, kernel: Vec<u64>) -> (Arc<Trace>, Extent) {
         let time = copy.time;
-        self.thread(pid, tid, time);
+        let java_scope = self.thread(pid, tid, time).switches.at(time);
         let process = self.processes.get_mut(&pid).expect("its thread was just found");
-        let (trace, extent) = self.tracer.trace(process, copy, kernel, &mut self.out);
+        let (mut trace, extent) = self.tracer.trace(process, copy, kernel, &mut self.out);
+        trace.tag = trace.tag.or(java_scope);
         let is_in_jvm = process.has_jvm();
         let (trace, thread) = (Arc::new(trace), self.thread(pid, tid, time));
         thread.last_trace = Some(trace.clone());

@@ -59,7 +59,7 @@ impl Scribe {
         is_sampled.then(|| self.attributors.iter_mut().find_map(|it| it.attribute(&sampled, &mut self.catalog)))?
     }
 
-    fn attributes(&mut self, track: Id, entry: &Entry, task: Option<&str>) -> Option<Id> {
+    fn attributes(&mut self, track: Id, entry: &Entry, others: &[(String, String)]) -> Option<Id> {
         let is_live_read = matches!(&entry.code, Code::Stack(trace) if trace.is_live_read);
         let detail = match entry.detail {
             Detail::None => None,
@@ -72,9 +72,8 @@ impl Scribe {
                 Some((Attributes::STATE, states::of_blocked(names, self.catalog.role(track), system_call, on_monitor)))
             }
         };
-        let others =
-            [is_live_read.then_some((Attributes::STACK, "live-read")), task.map(|task| (Attributes::TASK, task))];
-        let mut pairs = detail.into_iter().chain(others.into_iter().flatten()).peekable();
+        let own = detail.into_iter().chain(is_live_read.then_some((Attributes::STACK, "live-read")));
+        let mut pairs = own.chain(others.iter().map(|(key, value)| (&**key, &**value))).peekable();
         pairs.peek().is_some().then(|| self.catalog.use_attributes(Attributes::new(pairs)))
     }
 
@@ -93,7 +92,7 @@ impl Scribe {
                 self.path.truncate(youngest_java.map(|youngest| youngest + 1).or_else(agent).unwrap_or(usize::MAX));
             }
         }
-        let (operator, task) = self.operator(track, entry).map(|it| (it.path, it.task)).unwrap_or_default();
+        let (operator, attributes) = self.operator(track, entry).map(|it| (it.path, it.attributes)).unwrap_or_default();
         let event = Event {
             time: (entry.time as i64).saturating_add(self.epoch_offset),
             duration: entry.duration.map(bounded),
@@ -101,7 +100,7 @@ impl Scribe {
             metric: entry.metric,
             value: bounded(entry.value),
             samples: bounded(entry.samples),
-            attributes: self.attributes(track, entry, task.as_deref()),
+            attributes: self.attributes(track, entry, &attributes),
             operator: self.catalog.use_symbols(operator),
             code: self.catalog.use_path(track, &self.path),
             ..Event::default()

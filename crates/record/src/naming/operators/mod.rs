@@ -1,6 +1,7 @@
 //! The one step that gives sampled events their operator. An engine is a module here, and one line in [`all`].
 
 mod spark;
+mod tags;
 
 use ascribe_model::{Id, Symbol};
 
@@ -19,7 +20,7 @@ pub(super) struct Sampled<'a> {
 pub(super) struct Attribution {
     /// Outermost first.
     pub path: Vec<Symbol>,
-    pub task: Option<String>,
+    pub attributes: Vec<(String, String)>,
 }
 
 pub(super) trait Attributor {
@@ -31,5 +32,5 @@ pub(super) trait Attributor {
 
 /// The first that answers decides.
 pub(super) fn all(options: &Options) -> Vec<Box<dyn Attributor>> {
-    vec![Box::new(ascribe_dataflow::Spark::new(options.redact))]
+    vec![Box::<tags::Tags>::default(), Box::new(ascribe_dataflow::Spark::new(options.redact))]
 }

@@ -1,7 +1,7 @@
 //! Spark SQL's operators.
 
 use ascribe_dataflow::{Spark, Thread};
-use ascribe_model::Batch;
+use ascribe_model::{Attributes, Batch};
 
 use super::{Attribution, Attributor, Catalog, Sampled};
 use crate::decode::Report;
@@ -24,6 +24,7 @@ impl Attributor for Spark {
         let mut rows = Batch::default();
         self.add_listings(&found, |id| catalog.is_new(id), &mut rows);
         catalog.define(rows);
-        Some(Attribution { path: found.path, task: found.task })
+        let task = found.task.map(|task| (Attributes::TASK.into(), task));
+        Some(Attribution { path: found.path, attributes: task.into_iter().collect() })
     }
 }
