@@ -25,7 +25,8 @@ pub struct QueryArgs {
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
     /// Group by these axes, each nested under the one before: code, line, thread, tid, role, process, rank, host,
-    /// operator, data, kernel, state, class, stack, span, label:KEY [default: code]
+    /// operator, data, kernel, state, class, stack, span, variable, field, storage, part, locality, level,
+    /// region, activity, label:KEY [default: code]
     #[arg(long, value_name = "AXIS,..", value_delimiter = ',')]
     by: Vec<String>,
     /// Keep only stacks with a matching frame

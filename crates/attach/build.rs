@@ -1,6 +1,6 @@
 //! Builds the agent with a nested cargo call and names it after its content.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -40,4 +40,16 @@ fn main() {
     library[soname.expect("the agent has a soname")..][..name.len()].copy_from_slice(name.as_bytes());
     fs::write(out.join("agent.so"), library).expect("OUT_DIR is writable");
     println!("cargo::rustc-env=AGENT_NAME={name}");
+    build_shim(&out.join("shim.so"));
+}
+
+fn build_shim(output: &Path) {
+    let status = Command::new(env::var("RUSTC_LINKER").unwrap_or("cc".into()))
+        .args(["-shared", "-nostdlib", "../agent/shim.s", "-o"])
+        .arg(output)
+        .status()
+        .expect("the C compiler, which is Rust's linker, can be run");
+    assert!(status.success(), "the allocator's shim did not build");
+    let hash = xxhash_rust::xxh3::xxh3_64(&fs::read(output).expect("the compiler wrote the shim"));
+    println!("cargo::rustc-env=SHIM_NAME=libascribe-agent-shim-{hash:016x}.so");
 }

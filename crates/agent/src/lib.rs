@@ -7,6 +7,7 @@ mod capture;
 mod entry;
 mod exit;
 mod functions;
+mod heap;
 mod hello;
 mod jvm;
 mod memory;

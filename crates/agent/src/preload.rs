@@ -7,9 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ascribe_wire::Config;
+
 use crate::entry::{self, guarded};
 use crate::next::{self, StartRoutine, Strings};
-use crate::{exit, functions, hello, memory, session, signals, timers};
+use crate::{exit, functions, heap, memory, session, signals, timers};
 
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
 
@@ -34,17 +36,24 @@ extern "C" fn on_load() {
         next::resolve();
         // SAFETY: `on_fork` is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(on_fork)) };
-        let invitation = hello::invitation().filter(|invitation| invitation.config.cpu_timer.is_some())?;
-        if is_preloaded()? && session::open_invited(invitation) {
-            IS_ACTIVE.store(true, Relaxed);
-            session::with(|session| {
+        let is_wanted = |config: &Config| config.cpu_timer.is_some() || heap::is_wanted(config);
+        if is_preloaded() != Some(true) || !session::join(is_wanted) {
+            return heap::stop();
+        }
+        session::with(|session| {
+            if heap::is_wanted(&session.config) {
+                heap::start(session)
+            } else {
+                heap::stop()
+            }
+            if session.config.cpu_timer.is_some() {
+                IS_ACTIVE.store(true, Relaxed);
                 signals::claim(session);
                 timers::follow_this_thread(session);
                 // Other libraries' constructors run first, and may have started threads.
                 timers::follow_all_threads(session);
-            });
-        }
-        Some(())
+            }
+        });
     });
 }
 
@@ -52,13 +61,17 @@ extern "C" fn on_fork() {
     guarded(|| {
         functions::on_fork();
         let was_detaching = session::with(|session| session.is_detaching())?;
-        let invitation = session::disown().filter(|_| is_active() && !was_detaching);
+        let invitation = session::disown().filter(|_| (is_active() || heap::is_on()) && !was_detaching);
         if !invitation.is_some_and(session::open_invited) {
             signals::restore();
+            heap::stop();
         }
         session::with(|session| {
-            signals::claim(session);
-            timers::follow_this_thread(session);
+            heap::start(session);
+            if is_active() {
+                signals::claim(session);
+                timers::follow_this_thread(session);
+            }
         })
     });
 }

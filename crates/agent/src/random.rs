@@ -3,15 +3,34 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// A quick hash, whose high bits are the good ones.
+#[inline(always)]
+pub fn mix(bits: u64) -> u64 {
+    bits.wrapping_mul(ODD)
+}
+
+/// The bytes to the next allocation sample, which are exponentially distributed.
+pub fn distance(mean: u64) -> u64 {
+    const STEPS: u64 = 1 << 40;
+    (-((below(STEPS) + 1) as f64 / STEPS as f64).ln() * mean as f64) as u64
+}
+
+/// At such distances a block is picked with probability `1 - exp(-size / interval)`. Dividing by that makes the sum
+/// unbiased for blocks of every size.
+pub fn weight(size: f64, interval: f64) -> u64 {
+    (size / -(-size / interval).exp_m1()).round() as u64
+}
+
 /// A number from 0 up to, but without, `limit`.
 pub fn below(limit: u64) -> u64 {
     static COUNTER: AtomicU64 = AtomicU64::new(0);
-    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
     // The clock keeps forked children from repeating each other.
     let mut bits = COUNTER.fetch_add(ODD, Relaxed) ^ ascribe_wire::now();
     for _ in 0..3 {
-        bits = (bits ^ bits >> 32).wrapping_mul(ODD);
+        bits = mix(bits ^ bits >> 32);
     }
     ((u128::from(bits) * u128::from(limit)) >> 64) as u64
 }

@@ -9,6 +9,15 @@ pub fn stack_pointer(registers: &Registers) -> usize {
     registers[7] as usize
 }
 
+/// What the offsets of thread-local data count from.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer in the first word of its own segment.
+    unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(nostack, preserves_flags, pure, readonly)) };
+    pointer
+}
+
 pub fn interrupted_registers(context: &libc::ucontext_t) -> Registers {
     use libc::{REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
     use libc::{REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};

@@ -4,7 +4,7 @@ mod library;
 mod listener;
 mod running;
 
-pub use ascribe_wire::{Capture, Config, FrozenChunk, MAX_STACK, NoteCode, OBJECT_IDS, Record, pattern, tags};
+pub use ascribe_wire::{Capture, Config, FrozenChunk, MAX_STACK, NoteCode, OBJECT_IDS, Record, heap, pattern, tags};
 pub use channel::Channel;
 pub use error::Error;
 pub use library::is_agent;

@@ -16,6 +16,9 @@ pub(crate) const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.
 /// Both the file name and the soname. It holds a hash of the content.
 pub(crate) const NAME: &str = env!("AGENT_NAME");
 
+/// The allocator's functions, which jump into the agent.
+const SHIM: (&str, &[u8]) = (env!("SHIM_NAME"), include_bytes!(concat!(env!("OUT_DIR"), "/shim.so")));
+
 /// Whether a path in a process's memory map is the agent's, be it a file or a memfd.
 pub fn is_agent(path: &str) -> bool {
     path.contains("libascribe-agent-")
@@ -51,15 +54,24 @@ fn install_in(directory: &Path) -> io::Result<PathBuf> {
         return Err(io::Error::other("the path has a space, a quote, ':', '=' or '$'"));
     }
     prepare(&directory)?;
-    let path = directory.join(NAME);
-    if fs::read(&path).is_ok_and(|content| content == BYTES) {
+    write(&directory, SHIM)?;
+    write(&directory, (NAME, BYTES))
+}
+
+pub(crate) fn shim_beside(agent: &Path) -> PathBuf {
+    agent.with_file_name(SHIM.0)
+}
+
+fn write(directory: &Path, (name, bytes): (&str, &[u8])) -> io::Result<PathBuf> {
+    let path = directory.join(name);
+    if fs::read(&path).is_ok_and(|content| content == bytes) {
         // Cleaners of temporary directories go by age. The file is usable even if this fails.
         let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         return Ok(path);
     }
     let draft = directory.join(format!(".draft-{}-{}", process::id(), ascribe_wire::now()));
     let written = File::create_new(&draft).and_then(|mut file| {
-        file.write_all(BYTES)?;
+        file.write_all(bytes)?;
         file.set_permissions(Permissions::from_mode(0o555))?;
         fs::rename(&draft, &path)
     });

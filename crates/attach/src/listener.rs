@@ -1,10 +1,11 @@
 //! Invites the agent into launched programs, and accepts its calls.
 
 use std::collections::VecDeque;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::IoSliceMut;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{env, fs, io};
 
@@ -55,8 +56,12 @@ impl Listener {
             ("ASCRIBE_TAGS".into(), self.library.clone().into()),
             extended("JAVA_TOOL_OPTIONS", " ", &format!("-agentpath:{library}")),
         ];
-        if self.invitation.config.cpu_timer.is_some() || self.invitation.config.calls.is_some() {
-            variables.push(extended("LD_PRELOAD", ":", &library.to_string()));
+        let config = &self.invitation.config;
+        if config.cpu_timer.is_some() || config.calls.is_some() || config.follows_heap() {
+            variables.push(match config.follows_heap() {
+                true => preloaded_first(&format!("{}:{library}", library::shim_beside(&self.library).display())),
+                false => extended("LD_PRELOAD", ":", &library.to_string()),
+            });
             // AddressSanitizer otherwise refuses to start behind a preloaded library.
             variables.push(extended("ASAN_OPTIONS", ":", "verify_asan_link_order=0"));
         }
@@ -125,6 +130,16 @@ fn random() -> io::Result<u128> {
     let mut bytes = [0; 16];
     io::Read::read_exact(&mut fs::File::open("/dev/urandom")?, &mut bytes)?;
     Ok(u128::from_le_bytes(bytes))
+}
+
+/// The shim must come before an allocator that the user preloads, and calls it. An outer recorder's is left out.
+fn preloaded_first(libraries: &str) -> (OsString, OsString) {
+    let (mut value, own) = (OsString::from(libraries), env::var_os("LD_PRELOAD").unwrap_or_default());
+    let paths = own.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);
+    for path in paths.filter(|path| !path.is_empty() && !library::is_agent(&path.to_string_lossy())) {
+        value.extend([":".as_ref(), path]);
+    }
+    ("LD_PRELOAD".into(), value)
 }
 
 fn extended(name: &str, separator: &str, addition: &str) -> (OsString, OsString) {

@@ -5,10 +5,11 @@ use rustc_hash::FxHashMap;
 
 use crate::VmStructs;
 use crate::layout::Layout;
+use crate::objects::Shapes;
 use crate::stream::Stream;
 
 const LONGEST_STRING: u64 = 1024;
-const DEEPEST_HIERARCHY: usize = 64;
+pub(crate) const DEEPEST_HIERARCHY: usize = 64;
 const LARGEST_FIELD_TABLE: u64 = 1 << 16;
 
 #[derive(Clone, Copy)]
@@ -35,6 +36,14 @@ pub(crate) struct Heap {
     /// Generational ZGC keeps a colour in a reference's low bits.
     coloured: bool,
     offsets: FxHashMap<(&'static str, &'static str), u64>,
+    pub shapes: Shapes,
+}
+
+pub(crate) struct Field {
+    /// An index into the constant pool.
+    pub name: u64,
+    pub offset: u64,
+    pub is_static: bool,
 }
 
 impl Heap {
@@ -53,6 +62,7 @@ impl Heap {
             compact_headers: flag("UseCompactObjectHeaders") == Some(true),
             coloured: has_generations && flag("UseZGC") == Some(true) && flag("ZGenerational") != Some(false),
             offsets: FxHashMap::default(),
+            shapes: Shapes::default(),
         })
     }
 
@@ -62,21 +72,38 @@ impl Heap {
 }
 
 pub(crate) struct Reader<'a> {
-    heap: &'a mut Heap,
-    structs: &'a VmStructs,
-    layout: &'a Layout,
-    memory: &'a dyn Memory,
+    pub heap: &'a mut Heap,
+    pub structs: &'a VmStructs,
+    pub layout: &'a Layout,
+    pub memory: &'a dyn Memory,
 }
 
 impl Reader<'_> {
     /// The object that the uncompressed reference at `address` points to.
     pub fn root(&self, address: u64) -> Option<u64> {
-        let reference = self.memory.pointer(address)?;
-        // One of the four remap bits is set, and the address starts just above it.
-        Some(if self.heap.coloured { reference >> (13 + ((reference >> 12) | 8).trailing_zeros()) } else { reference })
+        self.memory.pointer(address).map(|reference| self.uncoloured(reference))
     }
 
-    fn class_of(&self, object: u64) -> Option<u64> {
+    pub fn uncoloured(&self, reference: u64) -> u64 {
+        // One of the four remap bits is set, and the address starts just above it.
+        if self.heap.coloured { reference >> (13 + ((reference >> 12) | 8).trailing_zeros()) } else { reference }
+    }
+
+    /// What a register refers to, if it holds a compressed reference.
+    pub fn expanded(&self, narrow: u64) -> Option<u64> {
+        Some(self.heap.references?.expand(u32::try_from(narrow).ok()?.into()))
+    }
+
+    /// The offsets of an array's length and of its first byte-sized element.
+    pub fn array_layout(&self) -> (u64, u64) {
+        match self.heap.classes {
+            Some(_) if self.heap.compact_headers => (8, 12),
+            Some(_) => (12, 16),
+            None => (16, if self.layout.version >= 23 { 20 } else { 24 }),
+        }
+    }
+
+    pub fn class_of(&self, object: u64) -> Option<u64> {
         const COMPACT_CLASS_SHIFT: u32 = 42;
         match self.heap.classes {
             Some(classes) if self.heap.compact_headers => {
@@ -87,7 +114,7 @@ impl Reader<'_> {
         }
     }
 
-    fn member(&self, object: u64, name: &str) -> Option<u64> {
+    pub fn member(&self, object: u64, name: &str) -> Option<u64> {
         self.memory.pointer(object.wrapping_add(self.structs.field(name)?))
     }
 
@@ -97,8 +124,9 @@ impl Reader<'_> {
         self.memory.bytes(address.wrapping_add(4), len as usize)
     }
 
-    /// The constant-pool index of each declared field's name, with its offset.
-    fn fields(&self, class: u64) -> Option<Vec<(u64, u64)>> {
+    /// Those that the class itself declares.
+    pub fn fields(&self, class: u64) -> Option<Vec<Field>> {
+        const STATIC: u32 = 8;
         const OPTIONAL_ITEMS: u32 = 0b1_0101;
         let Some(stream) = self.member(class, "InstanceKlass::_fieldinfo_stream") else {
             let count = self
@@ -107,7 +135,8 @@ impl Reader<'_> {
             let table = self.table(self.member(class, "InstanceKlass::_fields")?, 2)?;
             let field = |slots: &[u8; 12]| {
                 let tagged_offset = u32::from_le_bytes(slots.as_chunks().0[2]);
-                (u16::from_le_bytes([slots[2], slots[3]]).into(), (tagged_offset >> 2).into())
+                let (name, offset) = (u16::from_le_bytes([slots[2], slots[3]]).into(), (tagged_offset >> 2).into());
+                Field { name, offset, is_static: u32::from(slots[0]) & STATIC != 0 }
             };
             return Some(table.as_chunks().0.iter().take(count as usize).map(field).collect());
         };
@@ -115,9 +144,9 @@ impl Reader<'_> {
         let mut stream = Stream::new(&table, self.layout.version);
         let (declared, _injected) = (stream.unsigned()?, stream.unsigned()?);
         let field = |_| {
-            let [name, _signature, offset, _access, flags] = [(); 5].map(|()| stream.unsigned());
+            let [name, _signature, offset, access, flags] = [(); 5].map(|()| stream.unsigned());
             (0..(flags? & OPTIONAL_ITEMS).count_ones()).try_for_each(|_| stream.unsigned().map(drop))?;
-            Some((name?.into(), offset?.into()))
+            Some(Field { name: name?.into(), offset: offset?.into(), is_static: access? & STATIC != 0 })
         };
         (0..declared).map(field).collect()
     }
@@ -130,8 +159,8 @@ impl Reader<'_> {
             .find(|&it| names.name_of(self.memory, it).as_deref() == Some(class_name))?;
         let offset = self.heap.offsets.get(&(class_name, field)).copied().or_else(|| {
             let pool = self.member(class, "InstanceKlass::_constants")?;
-            let is_named = |&(name, _): &(u64, u64)| names.pool_text(self.memory, pool, name).as_deref() == Some(field);
-            self.fields(class)?.into_iter().find(is_named).map(|(_, offset)| offset)
+            let is_named = |it: &Field| names.pool_text(self.memory, pool, it.name).as_deref() == Some(field);
+            self.fields(class)?.into_iter().find(is_named).map(|it| it.offset)
         })?;
         self.heap.offsets.insert((class_name, field), offset);
         Some(object.wrapping_add(offset))
@@ -155,11 +184,7 @@ impl Reader<'_> {
             "[B" => (1, self.memory.unsigned(self.field_address(string, STRING, "coder")?, 1)? != 0),
             _ => return None,
         };
-        let (length, elements) = match self.heap.classes {
-            Some(_) if self.heap.compact_headers => (8, 12),
-            Some(_) => (12, 16),
-            None => (16, if self.layout.version >= 23 { 20 } else { 24 }),
-        };
+        let (length, elements) = self.array_layout();
         let len = (self.memory.unsigned(array.wrapping_add(length), 4)? * element_size).min(LONGEST_STRING);
         let bytes = self.memory.bytes(array.wrapping_add(elements), len as usize)?;
         Some(match is_utf16 {

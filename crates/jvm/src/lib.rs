@@ -9,6 +9,7 @@ mod layout;
 mod method;
 mod names;
 mod nmethod;
+mod objects;
 mod perf_data;
 mod stream;
 mod stub_names;
@@ -25,6 +26,7 @@ use heap::Heap;
 use layout::Layout;
 use method::Methods;
 pub use names::class_name;
+pub use objects::Member;
 pub use perf_data::Pauses;
 use perf_data::PerfData;
 use stub_names::StubNames;
@@ -110,10 +112,21 @@ impl Jvm {
 
     /// The thread's whole name, of which Linux keeps only 15 bytes.
     pub fn thread_name(&mut self, memory: &dyn Memory, thread: JavaThread) -> Option<String> {
+        self.has_readable_objects(memory);
+        thread.name(&self.structs, &self.layout, self.heap.as_mut()?, memory)
+    }
+
+    pub fn has_readable_objects(&mut self, memory: &dyn Memory) -> bool {
         if self.heap.is_none() {
             self.heap = Heap::open(&self.structs, memory);
         }
-        thread.name(&self.structs, &self.layout, self.heap.as_mut()?, memory)
+        self.heap.is_some()
+    }
+
+    /// What lies at `address`. Its object starts at one of `anchors`, or is an array that one of `others` refers to.
+    pub fn member_at(&mut self, memory: &dyn Memory, address: u64, anchors: &[u64], others: &[u64]) -> Option<Member> {
+        self.has_readable_objects(memory);
+        self.heap.as_mut()?.reader(&self.structs, &self.layout, memory).member_near(address, anchors, others)
     }
 
     /// The last Java frame of a thread that is blocked outside Java code.

@@ -9,6 +9,7 @@ pub mod clock;
 pub mod launch;
 mod mapping;
 pub mod memory;
+pub mod numa;
 pub mod perf;
 pub mod proc;
 pub mod signals;

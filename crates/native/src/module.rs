@@ -32,6 +32,8 @@ struct Segment {
     address: u64,
     offset: u64,
     len: u64,
+    /// With the zeros that follow the file's bytes.
+    len_in_memory: u64,
     executable: bool,
 }
 
@@ -62,6 +64,7 @@ impl Module {
             address: segment.p_vaddr(LE),
             offset: segment.p_offset(LE),
             len: segment.p_filesz(LE),
+            len_in_memory: segment.p_memsz(LE),
             executable: segment.p_flags(LE) & elf::PF_X == elf::PF_X,
         });
         let (segments, entry) = (segments.collect(), header.e_entry(LE));
@@ -83,6 +86,21 @@ impl Module {
         Some(start.wrapping_sub(file_offset).wrapping_add(segment.offset).wrapping_sub(segment.address))
     }
 
+    /// Whether the loader maps `address`, which is the file's own.
+    pub(crate) fn holds(&self, address: u64) -> bool {
+        self.segments.iter().any(|segment| address.wrapping_sub(segment.address) < segment.len_in_memory)
+    }
+
+    /// The addresses of the function that holds `address`, by its unwind entry.
+    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        self.unwind_rule(address).map(|rule| rule.function)
+    }
+
+    /// Whether it is a program that the dynamic loader starts.
+    pub fn has_interpreter(&self) -> bool {
+        self.segment(elf::PT_INTERP).is_some()
+    }
+
     /// The file's bytes from `address` to the end of its segment.
     pub(crate) fn range_from(&self, address: u64) -> Option<Range<usize>> {
         let segment = self.segments.iter().find(|segment| address.wrapping_sub(segment.address) < segment.len)?;
@@ -99,7 +117,7 @@ impl Module {
     /// Whether a process can start at its entry point. Some linkers give every library one.
     pub(crate) fn is_program(&self) -> bool {
         let is_static = self.segment(elf::PT_DYNAMIC).is_none();
-        is_static || self.segment(elf::PT_INTERP).is_some() || self.name().starts_with("ld-")
+        is_static || self.has_interpreter() || self.name().starts_with("ld-")
     }
 
     /// The addresses of a section that is loaded.

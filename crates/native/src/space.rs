@@ -101,6 +101,18 @@ impl AddressSpace {
         };
         module.get_or_init(load).as_ref()
     }
+
+    /// The module whose data lies at `address`, which is next to its code.
+    pub fn module_holding(&self, address: u64, source: &mut dyn ModuleSource) -> Option<&(Arc<Module>, u64)> {
+        let neighbours = [self.regions.range(..=address).next_back(), self.regions.range(address..).next()];
+        let mut modules = neighbours.into_iter().flatten().filter_map(|(&start, _)| self.module_at(start, source));
+        modules.find(|(module, bias)| module.holds(address.wrapping_sub(*bias)))
+    }
+
+    /// The executable: the kernel maps it below its libraries, or next to the vDSO alone.
+    pub fn first_module(&self, source: &mut dyn ModuleSource) -> Option<&(Arc<Module>, u64)> {
+        self.module_at(self.regions.values().find(|it| it.region.path.starts_with('/'))?.region.start, source)
+    }
 }
 
 pub struct NativeUnwinder<'a> {

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use ascribe_model::{access, parallel};
+
 use crate::QueryError;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +25,10 @@ pub enum Axis {
     Stack,
     Span,
     Task,
+    /// The end of the `data` path, with as much of it as tells it from others of its name.
+    Variable,
+    /// An attribute, by its key.
+    Attribute(&'static str),
     Label(String),
 }
 
@@ -46,6 +52,18 @@ impl Axis {
         ("stack", Self::Stack),
         ("span", Self::Span),
         ("task", Self::Task),
+        ("variable", Self::Variable),
+        (access::FIELD, Self::Attribute(access::FIELD)),
+        (access::STORAGE, Self::Attribute(access::STORAGE)),
+        (access::SIZE, Self::Attribute(access::SIZE)),
+        (access::PART, Self::Attribute(access::PART)),
+        (access::RECOVERY, Self::Attribute(access::RECOVERY)),
+        (access::LOCALITY, Self::Attribute(access::LOCALITY)),
+        (access::LEVEL, Self::Attribute(access::LEVEL)),
+        (access::STRIDE, Self::Attribute(access::STRIDE)),
+        (access::SHARING, Self::Attribute(access::SHARING)),
+        (parallel::REGION, Self::Attribute(parallel::REGION)),
+        (parallel::ACTIVITY, Self::Attribute(parallel::ACTIVITY)),
     ];
 
     pub(crate) fn choices() -> String {

@@ -35,6 +35,7 @@ pub fn find(profile: &Profile, window: Window) -> Vec<Finding> {
     let Some(range) = range.filter(|range| range.length() >= SHORTEST_RUN) else { return Vec::new() };
     let facts = Facts::gather(profile, window, range);
     let mut findings: Vec<_> = RULES.iter().filter_map(|rule| rule(&facts)).collect();
+    findings.extend(crate::variables::findings::find(profile, window));
     findings.sort_by_key(|finding| -finding.saving);
     findings
 }

@@ -14,6 +14,7 @@ mod label;
 mod load;
 mod node_table;
 mod outline;
+pub mod parallel;
 mod paths;
 mod profile;
 mod quality;
@@ -25,6 +26,7 @@ pub mod text;
 mod time;
 pub mod timeline;
 mod tree;
+pub mod variables;
 
 pub use axis::Axis;
 pub use error::{LoadError, QueryError};

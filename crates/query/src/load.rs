@@ -11,7 +11,7 @@ use crate::findings::Warmup;
 use crate::forest::{self, ForestBuilder, Path};
 use crate::node_table::PREFETCHED;
 use crate::profile::{Context, TrackRow};
-use crate::{LabelId, Labels, LoadError, Profile, Quality, Window};
+use crate::{LabelId, Labels, LoadError, Profile, Quality, Window, variables};
 
 /// How much of the events to keep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,7 +133,9 @@ impl Loader {
         for Context { operator, data, kernel, .. } in &mut self.contexts {
             [operator, data, kernel].into_iter().for_each(|node| *node = forest.node_of(*node));
         }
+        let data = self.contexts.iter().map(|context| context.data).filter(|&node| node != forest::UNKNOWN).collect();
         let mut profile = Profile {
+            variable_labels: variables::names::label(data, &forest, &mut self.labels),
             runs: self.runs,
             origin: self.origin,
             span: Some(self.span).filter(|span| span.to > 1),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ascribe_model::{Attributes, Diagnostic, RunInfo, Track, Unit, metric};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::axis::LABEL_PREFIX;
@@ -28,6 +29,8 @@ pub struct Profile {
     pub(crate) contexts: Vec<Context>,
     pub(crate) series: Vec<Series>,
     pub(crate) warmup: Warmup,
+    /// By `data` node.
+    pub(crate) variable_labels: FxHashMap<u32, LabelId>,
 }
 
 pub(crate) struct Context {
@@ -88,7 +91,12 @@ impl Profile {
     pub fn metrics(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.series.iter().map(|series| series.name.as_str()).collect();
         let sources = self.runs.first().map_or(&[][..], |run| &run.sources);
-        let rank = |name: &str| sources.iter().position(|source| source == name).unwrap_or(sources.len());
+        let rank = |name: &str| {
+            sources
+                .iter()
+                .position(|source| source == name || (&**source, name) == ("data", metric::MEMORY))
+                .unwrap_or(sources.len())
+        };
         names.sort_by_key(|&name| (rank(name), name != metric::CPU, name == metric::SPAN));
         if self.series_named(metric::SAMPLES).is_none() && self.sampled().is_some() {
             names.push(metric::SAMPLES);
@@ -159,13 +167,19 @@ impl Profile {
             Axis::Stack => attribute(Attributes::STACK),
             Axis::Task => attribute(Attributes::TASK),
             Axis::Span => attribute(Attributes::SPAN),
+            Axis::Variable => self.variable_labels.get(&context.data).copied(),
+            Axis::Attribute(key) => attribute(key),
             Axis::Label(_) => attribute(&axis.to_string()),
         };
         Key::Label(label.unwrap_or_else(|| self.unknown()))
     }
 
     pub(crate) fn state(&self, context: &Context) -> Option<&str> {
-        self.attributes[context.attributes[0] as usize].get(Attributes::STATE).map(|&state| self.labels.get(state).name)
+        self.attribute(context, Attributes::STATE)
+    }
+
+    pub(crate) fn attribute(&self, context: &Context, key: &str) -> Option<&str> {
+        self.attributes[context.attributes[0] as usize].get(key).map(|&value| self.labels.get(value).name)
     }
 
     pub(crate) fn track(&self, context: &Context) -> &Track {

@@ -30,13 +30,13 @@ impl Buckets {
         self.width
     }
 
-    fn zeros(&self) -> Vec<i64> {
+    pub(crate) fn zeros(&self) -> Vec<i64> {
         vec![0; self.count]
     }
 
     /// Adds an event to the buckets that it overlaps, as far as it is inside `limit`.
     #[inline]
-    fn spread(&self, row: &Row, limit: Window, sums: &mut [i64]) {
+    pub(crate) fn spread(&self, row: &Row, limit: Window, sums: &mut [i64]) {
         let limit = limit.intersect(self.window);
         if row.duration != 0 {
             self.spread_over_time(row, limit, sums);

@@ -23,6 +23,7 @@ pub enum SourceKind {
     Alloc,
     Lock,
     Calls,
+    Data,
     /// Any perf event. Without a period, one that suits it is chosen.
     Counter {
         name: String,
@@ -31,8 +32,8 @@ pub enum SourceKind {
     },
 }
 
-const BUILT_IN: [SourceKind; 5] =
-    [SourceKind::Cpu, SourceKind::Wall, SourceKind::Alloc, SourceKind::Lock, SourceKind::Calls];
+const BUILT_IN: [SourceKind; 6] =
+    [SourceKind::Cpu, SourceKind::Wall, SourceKind::Alloc, SourceKind::Lock, SourceKind::Calls, SourceKind::Data];
 
 impl fmt::Display for SourceKind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -42,6 +43,7 @@ impl fmt::Display for SourceKind {
             Self::Alloc => "alloc",
             Self::Lock => "lock",
             Self::Calls => "calls",
+            Self::Data => "data",
             Self::Counter { name, .. } => name,
         })
     }
@@ -63,7 +65,7 @@ impl FromStr for SourceKind {
         let counter = Counter::named(name).ok_or_else(|| {
             let events = Counter::generic_names().collect::<Vec<_>>().join(", ");
             format!(
-                "the sources are cpu, wall, alloc, lock, calls, and the perf events that `perf list` names, such as {events}"
+                "the sources are cpu, wall, alloc, lock, calls, data, and the perf events that `perf list` names, such as {events}"
             )
         })?;
         Ok(Self::Counter { name: name.into(), counter, period: period.map(parse_period).transpose()? })
@@ -109,6 +111,8 @@ pub struct Options {
     /// Have an attached JVM compile its code again, with exact inlining data.
     pub recompile: bool,
     pub rank: Option<i64>,
+    /// What the caller knows to be wrong with this recording.
+    pub warning: Option<ascribe_model::Diagnostic>,
     /// Write no literal of a query: none in plans, generated source or the command line.
     pub redact: bool,
     /// Cut exact copies to a fragment's size as well, complete them by a live read, and count the wrong results.

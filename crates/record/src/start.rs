@@ -77,6 +77,7 @@ impl Capture {
             recompile: options.recompile,
             calls: options.has(&SourceKind::Calls).then(|| options.calls.clone()),
             spans: options.spans.clone(),
+            variables: options.has(&SourceKind::Data),
         };
         Ok(Self { sampler, denial, agent })
     }
@@ -129,6 +130,7 @@ impl Capture {
                 format!("sampled by signals, at the kernel's tick rate at most, since {why}"),
             )
         }));
+        notes.extend(options.warning.clone());
         let setting = Setting {
             root,
             is_tracked: self.sampler.is_some(),

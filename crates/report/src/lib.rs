@@ -3,11 +3,13 @@
 mod call_tree;
 mod diff;
 mod page;
+mod parallel;
 mod report;
 mod spans;
 mod spread;
 mod tags;
 mod text;
+mod variables;
 
 pub use diff::{DiffOptions, DiffReport};
 pub use page::Terminal;

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ascribe_model::{RunInfo, Severity, SymbolKind, Unit, metric};
+use ascribe_model::{RunInfo, Severity, SymbolKind, Unit, access, marker, metric};
 use ascribe_query::findings::{self, Finding};
+use ascribe_query::parallel::Parallelism;
 use ascribe_query::spans::SpanStatistics;
 use ascribe_query::spread::{self, Spread};
+use ascribe_query::variables::Variables;
 use ascribe_query::{
     Axis, Cost, Direction, LabelId, Labels, Limits, MetricTotal, Outline, Profile, Quality, Query, QueryError,
     QueryText, Recursion, Selection, Tree, pattern,
@@ -15,7 +17,8 @@ use serde::Serialize;
 /// Raised when a field is removed or changes its meaning.
 const SCHEMA: u32 = 1;
 
-const BREAKDOWNS: [(&str, Axis); 4] = [
+const BREAKDOWNS: [(&str, Axis); 5] = [
+    (metric::LATENCY, Axis::Attribute(access::LEVEL)),
     (metric::WALL, Axis::State),
     (metric::ALLOC, Axis::Class),
     (metric::LIVE, Axis::Class),
@@ -54,6 +57,8 @@ pub struct Report<'p> {
     pub(crate) metrics: Vec<MetricTotal>,
     pub(crate) breakdowns: Vec<Breakdown<'p>>,
     pub(crate) spread: Vec<Spread<'p>>,
+    pub(crate) variables: Option<Variables<'p>>,
+    pub(crate) parallel: Option<Parallelism<'p>>,
 }
 
 #[derive(Serialize)]
@@ -134,7 +139,7 @@ impl<'p> Report<'p> {
         Ok(report)
     }
 
-    /// Only the quality, the diagnostics and the `top` hottest methods.
+    /// Only the quality, the diagnostics, and the `top` methods, variables, regions and ranks.
     pub fn brief(profile: &'p Profile, query: &'p Query, top: usize) -> Result<Self, QueryError> {
         let selection = profile.select(query)?;
         Ok(Self::with_methods(&selection, query, &selection.tree(&[Axis::Code], Recursion::Keep), top))
@@ -171,6 +176,8 @@ impl<'p> Report<'p> {
             metrics: Vec::new(),
             breakdowns: Vec::new(),
             spread: Vec::new(),
+            variables: profile.variables(query, top),
+            parallel: profile.parallelism(query, top),
         }
     }
 }
@@ -198,7 +205,8 @@ fn breakdown<'p>(
     let selection = profile.select(&query.with_metric(metric)).ok()?;
     let sums = selection.breakdown(axis);
     let row = |&(label, total): &_| Row::new(&profile.labels, label, Cost { own: total, total });
-    (!sums.is_empty()).then(|| Breakdown {
+    // Native allocations have no class.
+    sums.iter().any(|&(label, _)| profile.labels.get(label).name != marker::UNKNOWN).then(|| Breakdown {
         metric,
         unit: selection.unit,
         axis: axis.to_string(),

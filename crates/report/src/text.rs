@@ -41,10 +41,13 @@ pub fn render(report: &Report, terminal: Terminal, verbose: bool) -> String {
 pub fn summary(report: &Report, terminal: Terminal) -> String {
     let mut page = Page::new(terminal);
     quality(&mut page, report, false);
-    if report.total != 0 {
+    if let Some(variables) = &report.variables {
+        crate::variables::table(&mut page, variables);
+    } else if report.total != 0 {
         let hot = report.methods.iter().take_while(|row| row.own != 0).count();
         table(&mut page, report, &report.methods[..hot], &format!("method ({})", report.metric));
     }
+    report.parallel.iter().for_each(|it| crate::parallel::section(&mut page, it));
     page.text
 }
 
@@ -104,6 +107,8 @@ fn costs(page: &mut Page, report: &Report) {
         page.heading(&format!("By {}", report.query.by.join(", then ")));
         tree(page, report, &report.tree, true);
     }
+    report.variables.iter().for_each(|it| crate::variables::sections(page, it));
+    report.parallel.iter().for_each(|it| crate::parallel::section(page, it));
     crate::spread::section(page, report);
     crate::tags::render(page, report);
     page.heading("Hottest methods");
@@ -134,7 +139,7 @@ fn other_metrics(page: &mut Page, report: &Report) {
     }
 }
 
-fn cell(value: i64, whole: i64, unit: Option<Unit>) -> String {
+pub(crate) fn cell(value: i64, whole: i64, unit: Option<Unit>) -> String {
     let part = percent(share(value, whole));
     unit.map_or(format!("{part:>7}"), |unit| format!("{part:>7} {:>9}", human(value, unit)))
 }

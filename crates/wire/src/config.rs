@@ -20,16 +20,23 @@ pub struct Config {
     pub calls: Option<calls::Config>,
     /// Time each invocation of the Java methods that these patterns [name](pattern::names).
     pub spans: Vec<String>,
+    /// Follow every block of a native program's heap.
+    pub variables: bool,
 }
 
 impl Config {
+    /// Whether a launched program gets the allocator's shim.
+    pub fn follows_heap(&self) -> bool {
+        self.variables || self.alloc_interval.is_some()
+    }
+
     pub(crate) fn to_text(&self) -> String {
         let number = |value: Option<u64>| value.map(|value| value.to_string()).unwrap_or_default();
         let nanos = |value: Option<Duration>| number(value.map(|value| value.as_nanos() as u64));
         let (alloc, lock, cpu) = (number(self.alloc_interval), nanos(self.lock_threshold), nanos(self.cpu_timer));
         let (calls, spans) = (self.calls.as_ref().map(calls::Config::to_text), pattern::to_text(&self.spans));
         let calls = calls.unwrap_or_default();
-        format!("{calls},{spans},{alloc},{lock},{cpu},{}", u8::from(self.recompile))
+        format!("{calls},{spans},{alloc},{lock},{cpu},{},{}", u8::from(self.recompile), u8::from(self.variables))
     }
 
     pub(crate) fn parse(text: &str) -> Option<Config> {
@@ -50,6 +57,7 @@ impl Config {
             lock_threshold: number()?.map(Duration::from_nanos),
             cpu_timer: number()?.map(Duration::from_nanos),
             recompile: number()? == Some(1),
+            variables: number()? == Some(1),
         })
     }
 }

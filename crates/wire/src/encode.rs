@@ -17,6 +17,7 @@ pub enum Kind {
     /// Its head is followed by the thread.
     Span,
     Tag,
+    Heap,
 }
 
 /// The fields that every record starts with.

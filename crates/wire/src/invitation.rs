@@ -94,6 +94,7 @@ mod tests {
             recompile: true,
             calls: Some(calls::Config { builder: calls::Builder::Sites, budget: 1 << 20, filter }),
             spans: vec!["Shop.<init>".into()],
+            variables: true,
             ..Config::default()
         };
         let invitation = Invitation { config: config.clone(), socket: "ascribe-1".into(), token: u128::MAX - 1 };
@@ -104,7 +105,7 @@ mod tests {
 
     #[test]
     fn malformed_texts_are_refused() {
-        for text in ["", ",,,,,0", ",,,,,0/name", ",,,,,0/name/xyz", ",,a,,,0/name/1", ",,/name/1"] {
+        for text in ["", ",,,,,0,0", ",,,,,0,0/name", ",,,,,0,0/name/xyz", ",,a,,,0,0/name/1", ",,/name/1"] {
             assert_eq!(Invitation::parse(text), None, "{text}");
         }
     }

@@ -7,6 +7,7 @@ pub mod calls;
 mod config;
 pub mod control;
 mod encode;
+pub mod heap;
 mod invitation;
 mod mapping;
 pub mod pattern;

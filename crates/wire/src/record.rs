@@ -2,6 +2,7 @@
 
 use crate::Kind;
 use crate::tags::TagMessage;
+use crate::heap::HeapRecord;
 
 /// The most bytes of a stack that a capture holds.
 pub const MAX_STACK: usize = 1 << 20;
@@ -93,10 +94,11 @@ pub enum NoteCode {
     RewriteFailed,
     /// A class or a method stays as it was. Unlike the others, this comes once for each.
     NotRewritten,
+    TooManySites,
 }
 
 impl NoteCode {
-    const ALL: [NoteCode; 11] = [
+    const ALL: [NoteCode; 12] = [
         NoteCode::SignalClash,
         NoteCode::TimerFailed,
         NoteCode::StackUnreadable,
@@ -108,6 +110,7 @@ impl NoteCode {
         NoteCode::RecompileFailed,
         NoteCode::RewriteFailed,
         NoteCode::NotRewritten,
+        NoteCode::TooManySites,
     ];
 
     /// A stable name for diagnostics.
@@ -124,6 +127,7 @@ impl NoteCode {
             NoteCode::RecompileFailed => "recompile-failed",
             NoteCode::RewriteFailed => "rewrite-failed",
             NoteCode::NotRewritten => "not-rewritten",
+            NoteCode::TooManySites => "too-many-sites",
         }
     }
 }
@@ -168,6 +172,7 @@ pub enum Record {
         name: String,
     },
     Tag(TagMessage),
+    Heap(HeapRecord),
     /// A limitation to show the user. Each code comes at most once.
     Note {
         code: NoteCode,
@@ -235,7 +240,10 @@ impl Record {
             Kind::Spark,
             Kind::Span,
             Kind::Tag,
+            Kind::Heap,
         ];
+        let kinds =
+            [Kind::Cpu, Kind::Alloc, Kind::Live, Kind::Lock, Kind::Note, Kind::Finished, Kind::Spark, Kind::Heap];
         Some(match kinds.into_iter().find(|&known| known as u64 == kind)? {
             Kind::Cpu => Record::Cpu { capture: input.capture()?, weight_ns: value },
             Kind::Alloc => Record::Alloc { capture: input.capture()?, class: text, bytes: value, object },
@@ -249,6 +257,7 @@ impl Record {
             Kind::Span => Record::Span { tid: input.small_number()?, start: detail, duration_ns: value, name: text },
             Kind::Tag => Record::Tag(TagMessage::decode(value, detail, text, &mut input)?),
             Kind::Finished => Record::Finished,
+            Kind::Heap => Record::Heap(HeapRecord::decode(value, detail, input.0)?),
             Kind::Spark => Record::Spark { tid: detail.try_into().ok()?, time: value, text },
         })
     }

@@ -1,10 +1,10 @@
 //! `ascribe record`
 
 mod exact;
+mod job;
 mod progress;
 mod values;
 
-use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -18,6 +18,7 @@ use clap::{ArgGroup, ValueEnum, ValueHint};
 
 use super::report;
 use crate::cli::Mistake;
+use job::Job;
 use progress::Meter;
 pub use values::parse_label;
 
@@ -29,11 +30,9 @@ Examples:
   ascribe record -e alloc --delay 1m -- ./job    Allocation, after a minute of warming up
   ascribe record -e calls -- java Main           Every call, counted in its context
   ascribe record --span Shop.checkout -p 4242    Each invocation of a method, timed beside the samples
+  ascribe record -e data -- ./solver             The variables that it stalls on
   ascribe record -e page-faults -- ./solver      Any perf event
   ascribe record --rotate 1m --keep 60 -p 4242   Continuously, keeping the last hour";
-
-/// Where MPI launchers say which rank a process is.
-const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK"];
 
 #[derive(Clone, Copy, ValueEnum)]
 enum EngineName {
@@ -49,7 +48,7 @@ enum EngineName {
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("target").required(true))]
 pub struct Args {
-    /// What to record: cpu, wall, alloc, lock, calls, or a perf event as EVENT[@PERIOD]
+    /// What to record: cpu, wall, alloc, lock, calls, data, or a perf event as EVENT[@PERIOD]
     #[arg(short = 'e', long = "event", value_name = "SOURCE,..", value_delimiter = ',', default_value = "cpu")]
     sources: Vec<SourceKind>,
     /// CPU time between samples [default: 1ms, and 10ms in an MPI rank]
@@ -108,14 +107,19 @@ fn unused_name() -> PathBuf {
 }
 
 impl Args {
-    fn into_options(self) -> Result<Options, Mistake> {
+    fn into_options(mut self, job: Option<Job>) -> Result<Options, Mistake> {
         let names: Vec<_> = self.sources.iter().map(SourceKind::to_string).collect();
         if let Some((_, name)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name)) {
             return Err(Mistake(format!("-e names {name} twice: name each source once")));
         }
         let (calls, spans) = self.exact.into_options(self.sources.contains(&SourceKind::Calls), self.pid.is_some())?;
-        let rank = RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse::<u32>().ok());
-        let output = self.output.unwrap_or_else(unused_name);
+        // Stalls are a part of the CPU time, and mean little without it.
+        if self.sources.contains(&SourceKind::Data) && !self.sources.contains(&SourceKind::Cpu) {
+            self.sources.push(SourceKind::Cpu);
+        }
+        let rank = job.map(|job| job.rank);
+        let output = self.output.or_else(|| job.and_then(|_| Job::default_folder())).unwrap_or_else(unused_name);
+        let warning = job::launcher_warning(&self.command);
         Ok(Options {
             target: self.pid.map_or(Target::Launch(self.command), Target::Attach),
             sources: self.sources,
@@ -123,7 +127,7 @@ impl Args {
             alloc_interval: self.alloc_interval,
             calls,
             spans,
-            output: rank.map_or(output.clone(), |rank| output.join(format!("rank-{rank}"))),
+            output: rank.map_or(output.clone(), |rank| Job::directory(&output, rank)),
             labels: self.labels.into_iter().collect(),
             delay: self.delay.unwrap_or_default(),
             duration: self.duration,
@@ -136,6 +140,7 @@ impl Args {
             recompile: self.recompile,
             redact: self.redact,
             rank: rank.map(i64::from),
+            warning,
             audit_live_reads: self.audit_live_reads,
         })
     }
@@ -154,6 +159,15 @@ fn print_summary(output: &Path) {
     say(&format!("saved; see more with `ascribe report {0}` or `ascribe view {0}`", output.display()));
 }
 
+fn print_job_summary(job: Job, folder: &Path, status: Option<ExitStatus>) {
+    // The others may wait for a rank that has failed, until its launcher learns of that.
+    let unfinished = if status.is_none_or(|status| status.success()) { job.await_others(folder) } else { 0 };
+    if unfinished > 0 {
+        say(&format!("{unfinished} of the ranks are still running, or write to another file system"));
+    }
+    print_summary(folder);
+}
+
 /// Ends as the command did.
 fn pass_on(status: ExitStatus) -> ExitCode {
     status.signal().into_iter().for_each(ascribe_record::die_by);
@@ -161,8 +175,11 @@ fn pass_on(status: ExitStatus) -> ExitCode {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let quiet = args.quiet;
-    let options = args.into_options()?;
+    let job = Job::of_this_process();
+    // The first rank speaks for its job.
+    let quiet = args.quiet || job.is_some_and(|job| job.rank != 0);
+    let options = args.into_options(job)?;
+    options.warning.iter().for_each(|warning| say(&format!("warning: {}", warning.message)));
     let mut meter = Meter::new(&options, quiet);
     let result = ascribe_record::record(&options, |progress| meter.show(progress));
     meter.clear();
@@ -177,7 +194,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match &failure {
         Some(error) => say(&format!("the recording stopped early: {error}")),
         None if quiet => {}
-        None => print_summary(&options.output),
+        None => match job.zip(options.output.parent()) {
+            Some((job, folder)) => print_job_summary(job, folder, status),
+            None => print_summary(&options.output),
+        },
     }
     Ok(status.map_or(if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS }, pass_on))
 }

@@ -6,6 +6,7 @@ use super::jni::{Jni, Object};
 use super::jvmti::{Capability, Event, Jvmti};
 use super::{callback, live};
 use crate::capture;
+use crate::random::weight;
 use crate::session::Session;
 
 fn interval(session: &Session) -> Option<i32> {
@@ -28,12 +29,6 @@ pub fn stop(jvmti: Jvmti, session: &Session) {
         // Only one agent at a time can have it.
         jvmti.relinquish(Capability::SampledObjectAllocEvents);
     }
-}
-
-/// The JVM samples at exponentially distributed distances, so it picks an object with probability
-/// `1 - exp(-size / interval)`. Dividing by that makes the sum unbiased for objects of every size.
-fn weight(size: f64, interval: f64) -> u64 {
-    (size / -(-size / interval).exp_m1()).round() as u64
 }
 
 pub extern "C" fn on_sample(jvmti: Jvmti, jni: Jni, _thread: Object, object: Object, class: Object, size: i64) {

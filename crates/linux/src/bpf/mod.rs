@@ -50,7 +50,7 @@ fn own_pid_namespace() -> io::Result<Option<(u64, u64)>> {
     Ok((namespace.ino() != INITIAL_PID_NAMESPACE).then_some((device, namespace.ino())))
 }
 
-fn parse(header: &[u8], copy: &[u8]) -> Option<(u64, Sample)> {
+fn parse(header: &[u8], copy: &[u8], cpu: u32) -> Option<(u64, Sample)> {
     let mut fields = Fields(header);
     let [time, thread, period, stack_start, _stack_len, kernel_len] = fields.words()?;
     let registers = x86_64::from_pt_regs(&fields.words()?);
@@ -63,6 +63,8 @@ fn parse(header: &[u8], copy: &[u8]) -> Option<(u64, Sample)> {
         kernel: fields.addresses((kernel_len as i64).max(0) as usize / 8)?,
         registers: Some(registers),
         stack: copy.get(registers[x86_64::STACK_POINTER].checked_sub(stack_start)? as usize..)?.to_vec(),
+        cpu,
+        ..Sample::default()
     };
     Some((time, sample))
 }
@@ -100,7 +102,8 @@ impl StackCopier {
     pub fn drain(&mut self, mut consume: impl FnMut(u64, Sample)) -> f64 {
         const STACK_LEN_WORD: usize = 4;
         let mut fullest = 0;
-        for ring in (0..self.cpus).map(|cpu| cpu * self.geometry.bytes_per_cpu() as usize) {
+        for cpu in 0..self.cpus {
+            let ring = cpu * self.geometry.bytes_per_cpu() as usize;
             let head = self.rings.counter(ring + HEAD as usize).load(Ordering::Acquire);
             let shared_tail = self.rings.counter(ring + TAIL as usize);
             let mut tail = shared_tail.load(Ordering::Relaxed);
@@ -113,7 +116,7 @@ impl StackCopier {
                     let len = u64::from_le_bytes(header.as_chunks().0[STACK_LEN_WORD]);
                     (header, self.rings.bytes(record + STACK as usize, len as usize))
                 };
-                if let Some((time, sample)) = parse(header, copy) {
+                if let Some((time, sample)) = parse(header, copy, cpu as u32) {
                     consume(time, sample);
                 }
                 tail += (header.len() + copy.len()).next_multiple_of(8) as u64;

@@ -9,7 +9,24 @@ use perf_event_open_sys::bindings as sys;
 pub struct Counter {
     pub(super) kind: u32,
     pub(super) config: [u64; 3],
+    pub(super) detail: Detail,
 }
+
+/// What its samples tell of an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Detail {
+    None,
+    /// Whether its page was there already.
+    PageSize,
+    /// Its latency and where the data came from. `leader` is the `config` of an event that must lead its group.
+    Load {
+        precision: u64,
+        leader: Option<u64>,
+        can_filter: bool,
+    },
+}
+
+pub(super) const DEVICES: &str = "/sys/bus/event_source/devices";
 
 /// In the order of their `config` values.
 const HARDWARE: [&str; 10] = [
@@ -61,14 +78,17 @@ impl Counter {
     pub const CPU_CLOCK: Self = Self::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_CPU_CLOCK as u64);
     /// Counts nothing, and carries only records of mappings and threads.
     pub const DUMMY: Self = Self::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY as u64);
+    /// Page faults, which say whether they are a page's first.
+    pub const FIRST_TOUCHES: Self =
+        Self { detail: Detail::PageSize, ..Self::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_PAGE_FAULTS as u64) };
 
     const fn new(kind: u32, config: u64) -> Self {
-        Self { kind, config: [config, 0, 0] }
+        Self { kind, config: [config, 0, 0], detail: Detail::None }
     }
 
     /// A hardware breakpoint on the instruction at `address`.
     pub const fn execution_of(address: u64) -> Self {
-        Self { kind: sys::PERF_TYPE_BREAKPOINT, config: [0, address, size_of::<usize>() as u64] }
+        Self { kind: sys::PERF_TYPE_BREAKPOINT, config: [0, address, size_of::<usize>() as u64], detail: Detail::None }
     }
 
     /// The kernel's generic events.
@@ -85,7 +105,7 @@ impl Counter {
             .or_else(|| Self::cache(name))
             .or_else(|| Some(Self::new(sys::PERF_TYPE_RAW, u64::from_str_radix(name.strip_prefix('r')?, 16).ok()?)))
             .or_else(|| Self::tracepoint(name))
-            .or_else(|| Self::listed(Path::new("/sys/bus/event_source/devices"), name))
+            .or_else(|| Self::listed(Path::new(DEVICES), name))
     }
 
     /// Whether the kernel counts it in software, one occurrence at a time.
@@ -118,9 +138,14 @@ impl Counter {
 
     fn listed(devices: &Path, name: &str) -> Option<Self> {
         let (pmu, event) = name.trim_end_matches('/').split_once('/').unwrap_or(("cpu", name));
+        Self::from_terms(devices, pmu, &fs::read_to_string(devices.join(pmu).join("events").join(event)).ok()?)
+    }
+
+    /// `terms` are such as `event=0xcd,edge`. A later one replaces an earlier one of its name.
+    pub(super) fn from_terms(devices: &Path, pmu: &str, terms: &str) -> Option<Self> {
         let read = |file: &str| fs::read_to_string(devices.join(pmu).join(file)).ok();
         let mut counter = Self::new(number(&read("type")?)? as u32, 0);
-        for term in read(&format!("events/{event}"))?.trim().split(',') {
+        for term in terms.trim().split_terminator(',') {
             let (field, value) = term.split_once('=').unwrap_or((term, "1"));
             let format = read(&format!("format/{field}"))?;
             let (word, bit_ranges) = format.trim().split_once(':')?;
@@ -129,7 +154,7 @@ impl Counter {
             for range in bit_ranges.split(',') {
                 let (first, last) = range.split_once('-').unwrap_or((range, range));
                 for bit in number(first)?..=number(last)?.min(63) {
-                    *word |= (value & 1) << bit;
+                    *word = *word & !(1 << bit) | (value & 1) << bit;
                     value >>= 1;
                 }
             }
@@ -169,7 +194,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        let expected = Counter { kind: 9, config: [0x1_0004_00cd, 3, 0] };
+        let expected = Counter { kind: 9, config: [0x1_0004_00cd, 3, 0], detail: Detail::None };
         assert_eq!(Counter::listed(devices.path(), "core/loads/"), Some(expected));
     }
 }

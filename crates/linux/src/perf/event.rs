@@ -6,10 +6,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use perf_event_open_sys::{bindings as sys, ioctls, perf_event_open};
 
 use super::Counter;
+use super::counter::Detail;
 use crate::{Pid, checked, x86_64};
 
 /// Smaller fragments save little and cut a third of Spark's stacks.
 pub const FRAGMENT_BYTES: usize = 32 << 10;
+/// Page faults come in bursts, which must not crowd other samples out of the ring.
+const FAULT_FRAGMENT_BYTES: u32 = 8 << 10;
 
 const SAMPLE_FIELDS: u32 = sys::PERF_SAMPLE_IDENTIFIER
     | sys::PERF_SAMPLE_TID
@@ -49,13 +52,16 @@ impl EventSpec {
     /// Set for an event whose samples do not say what they stand for.
     pub fn fixed_period(&self) -> Option<u64> {
         match self.rate {
-            Rate::Period(period) if self.counter.is_discrete() => Some(period),
+            Rate::Period(period) if self.counter.is_discrete() || self.counter.detail != Detail::None => Some(period),
             _ => None,
         }
     }
 }
 
-pub struct Event(OwnedFd);
+pub struct Event {
+    fd: OwnedFd,
+    leader: Option<Box<Event>>,
+}
 
 /// What all events that share a ring must agree on.
 fn attributes(counter: Counter) -> sys::perf_event_attr {
@@ -74,12 +80,30 @@ fn attributes(counter: Counter) -> sys::perf_event_attr {
 }
 
 impl Event {
-    fn open_with(mut attributes: sys::perf_event_attr, tid: Pid, cpu: i32) -> io::Result<Self> {
+    fn open_with(attributes: sys::perf_event_attr, tid: Pid, cpu: i32) -> io::Result<Self> {
+        Self::open_behind(None, attributes, tid, cpu)
+    }
+
+    fn open_behind(
+        leader: Option<&Self>,
+        mut attributes: sys::perf_event_attr,
+        tid: Pid,
+        cpu: i32,
+    ) -> io::Result<Self> {
+        let (group, flags) = (leader.map_or(-1, |leader| leader.fd.as_raw_fd()), sys::PERF_FLAG_FD_CLOEXEC.into());
         // SAFETY: `attributes` is initialised and holds its own size; the new descriptor has no other owner.
         unsafe {
-            let fd = checked(perf_event_open(&mut attributes, tid as i32, cpu, -1, sys::PERF_FLAG_FD_CLOEXEC.into()))?;
-            Ok(Self(OwnedFd::from_raw_fd(fd)))
+            let fd = checked(perf_event_open(&mut attributes, tid as i32, cpu, group, flags))?;
+            Ok(Self { fd: OwnedFd::from_raw_fd(fd), leader: None })
         }
+    }
+
+    /// An event that only counts, and is always on.
+    fn open_leader(counter: Counter, tid: Pid, cpu: i32) -> io::Result<Self> {
+        let mut attributes = attributes(counter);
+        attributes.set_disabled(0);
+        attributes.set_inherit(1);
+        Self::open_with(attributes, tid, cpu)
     }
 
     /// Samples `tid` and its future descendants while they run on `cpu`, once it has a ring to [`Self::write_to`].
@@ -112,26 +136,48 @@ impl Event {
             attributes.set_comm_exec(1);
             attributes.set_task(1);
         }
-        // Kernels before 6.0 cannot count lost records for each event.
-        let mut counting_losses = attributes;
-        counting_losses.read_format = sys::PERF_FORMAT_LOST.into();
-        match Self::open_with(counting_losses, tid, cpu as i32) {
-            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Self::open_with(attributes, tid, cpu as i32),
-            result => result,
+        let (mut leader, mut newest) = (None, attributes);
+        match spec.counter.detail {
+            Detail::None => {}
+            Detail::PageSize => {
+                attributes.sample_stack_user = FAULT_FRAGMENT_BYTES;
+                newest = attributes;
+                newest.sample_type |= u64::from(sys::PERF_SAMPLE_DATA_PAGE_SIZE);
+            }
+            Detail::Load { precision, leader: config, can_filter } => {
+                attributes.sample_type |= u64::from(sys::PERF_SAMPLE_WEIGHT | sys::PERF_SAMPLE_DATA_SRC);
+                attributes.set_precise_ip(precision);
+                attributes.set_exclude_kernel(can_filter.into());
+                // IBS takes no such filter.
+                attributes.set_exclude_hv(0);
+                newest = attributes;
+                let open =
+                    |config| Self::open_leader(Counter { config: [config, 0, 0], ..spec.counter }, tid, cpu as i32);
+                leader = config.map(open).transpose()?;
+            }
         }
+        // Kernels before 6.0 cannot count lost records for each event, and those before 5.11 tell no page's size.
+        newest.read_format = sys::PERF_FORMAT_LOST.into();
+        let open = |attributes| Self::open_behind(leader.as_ref(), attributes, tid, cpu as i32);
+        let mut event = match open(newest) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => open(attributes),
+            result => result,
+        }?;
+        event.leader = leader.map(Box::new);
+        Ok(event)
     }
 
     /// How many records found the ring full. Unlike [`super::Record::Lost`], it needs no later record to carry it.
     pub fn lost(&self) -> u64 {
         let mut count_and_lost = [0; 16];
-        let _ = rustix::io::read(&self.0, &mut count_and_lost);
+        let _ = rustix::io::read(&self.fd, &mut count_and_lost);
         u64::from_le_bytes(count_and_lost.as_chunks().0[1])
     }
 
     /// `ring` must be of the event's CPU.
     pub fn write_to(&self, ring: BorrowedFd<'_>) -> io::Result<()> {
         // SAFETY: both descriptors are open.
-        checked(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), ring.as_raw_fd()) }).map(drop)
+        checked(unsafe { ioctls::SET_OUTPUT(self.fd.as_raw_fd(), ring.as_raw_fd()) }).map(drop)
     }
 
     /// An event on the calling thread that never fires. A ring that it owns outlives any profiled thread.
@@ -151,7 +197,7 @@ impl Event {
         let mut attributes = attributes(Counter::CPU_CLOCK);
         attributes.sample_period = period;
         let event = Self::open_with(attributes, tid, -1)?;
-        let (fd, owner) = (event.0.as_raw_fd(), [F_OWNER_TID, tid as i32]);
+        let (fd, owner) = (event.fd.as_raw_fd(), [F_OWNER_TID, tid as i32]);
         // SAFETY: the descriptor is open, and `owner` has the layout of `struct f_owner_ex`.
         unsafe {
             checked(libc::fcntl(fd, F_SETSIG, signal))?;
@@ -166,26 +212,26 @@ impl Event {
     pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
         let control = if enabled { ioctls::ENABLE } else { ioctls::DISABLE };
         // SAFETY: the descriptor is open.
-        checked(unsafe { control(self.0.as_raw_fd(), 0) }).map(drop)
+        checked(unsafe { control(self.fd.as_raw_fd(), 0) }).map(drop)
     }
 
     /// What samples of this event and of its inherited copies carry as [`super::Sample::event`].
     pub fn id(&self) -> io::Result<u64> {
         let mut id = 0;
         // SAFETY: the descriptor is open, and `id` is a valid place for the result.
-        checked(unsafe { ioctls::ID(self.0.as_raw_fd(), &mut id) })?;
+        checked(unsafe { ioctls::ID(self.fd.as_raw_fd(), &mut id) })?;
         Ok(id)
     }
 
     /// Runs a BPF program at each overflow, in the copies that are inherited from now on too.
     pub fn run_program(&self, program: BorrowedFd<'_>) -> io::Result<()> {
         // SAFETY: both descriptors are open.
-        checked(unsafe { ioctls::SET_BPF(self.0.as_raw_fd(), program.as_raw_fd() as u32) }).map(drop)
+        checked(unsafe { ioctls::SET_BPF(self.fd.as_raw_fd(), program.as_raw_fd() as u32) }).map(drop)
     }
 }
 
 impl AsFd for Event {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.fd.as_fd()
     }
 }

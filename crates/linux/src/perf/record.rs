@@ -19,6 +19,11 @@ pub struct Sample {
     pub registers: Option<RegisterFile>,
     /// The stack from its pointer upwards.
     pub stack: Vec<u8>,
+    pub cpu: u32,
+    /// What the sample is about, if its event has a fixed period.
+    pub address: u64,
+    /// What follows the stack: a fault's page size, or a load's latency and data source.
+    pub details: [Option<u64>; 2],
 }
 
 #[derive(Debug)]
@@ -84,7 +89,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-fn parse_sample(mut fields: Fields<'_>) -> Option<(u64, Record)> {
+fn parse_sample(mut fields: Fields<'_>, cpu: u32) -> Option<(u64, Record)> {
     let (event, pid, tid, time, period) = (fields.u64()?, fields.u32()?, fields.u32()?, fields.u64()?, fields.u64()?);
     let chain_len = fields.u64()? as usize;
     let kernel = fields.addresses(chain_len)?;
@@ -96,15 +101,19 @@ fn parse_sample(mut fields: Fields<'_>) -> Option<(u64, Record)> {
     // The copy stops at the first page that is not resident.
     let copied = if reserved == 0 { 0 } else { fields.u64()? as usize };
     let stack = fragment.get(..copied)?.to_vec();
-    Some((time, Record::Sample(Sample { event, pid, tid, period, kernel, registers, stack })))
+    let details = [fields.u64(), fields.u64()];
+    Some((
+        time,
+        Record::Sample(Sample { event, pid, tid, period, kernel, registers, stack, cpu, address: period, details }),
+    ))
 }
 
 impl Record {
-    pub(super) fn parse(bytes: &[u8]) -> Option<(u64, Self)> {
+    pub(super) fn parse(bytes: &[u8], cpu: u32) -> Option<(u64, Self)> {
         let mut fields = Fields(bytes);
         let (kind, misc) = (fields.u32()?, fields.u32()? & 0xffff);
         if kind == sys::PERF_RECORD_SAMPLE {
-            return parse_sample(fields);
+            return parse_sample(fields, cpu);
         }
         // Every other record ends in its thread, its time and its event's id.
         let time = Fields(bytes.get(bytes.len().checked_sub(16)?..)?).u64()?;

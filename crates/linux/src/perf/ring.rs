@@ -58,7 +58,7 @@ impl Ring {
                 self.joined.extend_from_slice(second);
                 &self.joined
             };
-            if let Some((time, record)) = Record::parse(bytes) {
+            if let Some((time, record)) = Record::parse(bytes, self.cpu) {
                 consume(time, record);
             }
             tail += len as u64;

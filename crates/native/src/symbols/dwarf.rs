@@ -1,5 +1,7 @@
 //! Inlined functions and lines from DWARF.
 
+use std::sync::Arc;
+
 use gimli::{EndianReader, LittleEndian};
 use object::{CompressionFormat, Object, ObjectSection};
 
@@ -9,7 +11,7 @@ use crate::Bytes;
 /// A compressed section that would take more memory than this is left out.
 const LARGEST_DECOMPRESSED: u64 = 1 << 30;
 
-pub(crate) type Section = EndianReader<LittleEndian, Bytes>;
+pub type Section = EndianReader<LittleEndian, Bytes>;
 
 pub(super) fn parse(bytes: &[u8]) -> Option<object::read::elf::ElfFile64<'_>> {
     object::read::elf::ElfFile64::parse(bytes).ok()
@@ -32,14 +34,22 @@ pub(crate) fn debug_section(bytes: &Bytes, name: &str) -> Option<Section> {
 
 fn sections(bytes: &Bytes) -> Result<gimli::Dwarf<Section>, gimli::Error> {
     use gimli::SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
+    let format_of = |name| Some(parse(bytes)?.section_by_name(name)?.compressed_file_range().ok()?.format);
     gimli::Dwarf::load(|id| {
-        let is_needed = !matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes);
+        let is_needed = match id {
+            // Only the names of some locals depend on these, which is not worth decompressing them for.
+            DebugLoc | DebugLocLists => format_of(id.name()) == Some(CompressionFormat::None),
+            _ => !matches!(id, DebugMacinfo | DebugMacro | DebugNames | DebugTypes),
+        };
         let section = is_needed.then(|| debug_section(bytes, id.name())).flatten();
         Ok(section.unwrap_or_else(|| Section::new(Vec::new().into(), LittleEndian)))
     })
 }
 
-pub(super) struct Dwarf(addr2line::Context<Section>);
+pub(super) struct Dwarf {
+    pub sections: Arc<gimli::Dwarf<Section>>,
+    lines: addr2line::Context<Section>,
+}
 
 impl Dwarf {
     /// `supplement` holds what `dwz` has moved out of several files.
@@ -48,13 +58,18 @@ impl Dwarf {
         if let Some(supplement) = supplement {
             dwarf.set_sup(sections(supplement).ok()?);
         }
-        addr2line::Context::from_dwarf(dwarf).ok().map(Self)
+        let sections = Arc::new(dwarf);
+        Some(Self { lines: addr2line::Context::from_arc_dwarf(sections.clone()).ok()?, sections })
+    }
+
+    pub fn unit_at(&self, address: u64) -> Option<usize> {
+        Some(self.lines.find_dwarf_and_unit(address).skip_all_loads()?.header.offset().0)
     }
 
     /// Outermost first.
     pub fn locations(&self, address: u64) -> Vec<Location> {
         let mut locations = Vec::new();
-        let Ok(mut frames) = self.0.find_frames(address).skip_all_loads() else { return locations };
+        let Ok(mut frames) = self.lines.find_frames(address).skip_all_loads() else { return locations };
         while let Ok(Some(frame)) = frames.next() {
             let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
             locations.push(Location {

@@ -6,11 +6,13 @@ mod dwarf;
 mod perf_map;
 mod table;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use demangle::demangle;
 use dwarf::Dwarf;
-pub(crate) use dwarf::{Section, debug_section};
+pub use dwarf::Section;
+pub(crate) use dwarf::debug_section;
 pub use perf_map::PerfMap;
 pub use table::SymbolTable;
 
@@ -55,6 +57,20 @@ impl Symbolizer {
 
     pub fn module(&self) -> &Module {
         &self.module
+    }
+
+    pub fn debug_sections(&self) -> Option<Arc<gimli::Dwarf<Section>>> {
+        self.dwarf.as_ref().map(|dwarf| dwarf.sections.clone())
+    }
+
+    /// Where in `.debug_info` the unit with the code at `address` starts.
+    pub fn unit_at(&self, address: u64) -> Option<usize> {
+        self.dwarf.as_ref()?.unit_at(address)
+    }
+
+    /// The name and the addresses of the static data that holds `address`.
+    pub fn object_at(&self, address: u64) -> Option<(String, Range<u64>)> {
+        self.tables.iter().find_map(|table| table.object_at(address)).map(|(name, extent)| (demangle(&name), extent))
     }
 
     /// Names code without a symbol by where its function starts. The nearest exported name would be a wrong one.

@@ -13,9 +13,9 @@ use crate::{Bytes, Module};
 /// Assembly often gives its functions no size. They then reach to the next symbol, but no further than this.
 const LONGEST_SIZELESS: u64 = 4096;
 
-struct Function {
+struct Extent {
     start: u64,
-    size: u32,
+    size: u64,
     name: u32,
 }
 
@@ -24,7 +24,8 @@ pub struct SymbolTable {
     symbols: Range<usize>,
     strings: Range<usize>,
     /// By address, one for each.
-    functions: std::cell::OnceCell<Vec<Function>>,
+    functions: std::cell::OnceCell<Vec<Extent>>,
+    objects: std::cell::OnceCell<Vec<Extent>>,
 }
 
 impl SymbolTable {
@@ -34,7 +35,13 @@ impl SymbolTable {
         let strings = sections.section(symbols.link(LE)).ok()?;
         let [symbols, strings] =
             [symbols, strings].map(|section| bytes.clamp(section.sh_offset(LE), section.sh_size(LE)));
-        Some(Self { bytes: bytes.clone(), symbols, strings, functions: Default::default() })
+        Some(Self {
+            bytes: bytes.clone(),
+            symbols,
+            strings,
+            functions: Default::default(),
+            objects: Default::default(),
+        })
     }
 
     /// For an image without section headers.
@@ -60,6 +67,7 @@ impl SymbolTable {
             symbols,
             strings: module.range_from(strings)?,
             functions: Default::default(),
+            objects: Default::default(),
         })
     }
 
@@ -101,10 +109,8 @@ impl SymbolTable {
         self.defined().find(is_named).map(|symbol| symbol.st_value(LE))
     }
 
-    fn sort_functions(&self) -> Vec<Function> {
-        let is_function =
-            |symbol: &&Sym64<LE>| symbol.st_type() == elf::STT_FUNC || symbol.st_type() == elf::STT_GNU_IFUNC;
-        let mut symbols: Vec<_> = self.defined().filter(is_function).collect();
+    fn sorted(&self, is_wanted: impl Fn(&&Sym64<LE>) -> bool) -> Vec<Extent> {
+        let mut symbols: Vec<_> = self.defined().filter(is_wanted).collect();
         symbols.sort_unstable_by_key(|symbol| symbol.st_value(LE));
         // Of aliases, the public one is the name that callers know.
         let obscurity = |symbol: &&&Sym64<LE>| {
@@ -117,13 +123,22 @@ impl SymbolTable {
                 [only] => Some(only),
                 _ => aliases.iter().min_by_key(obscurity),
             });
-        best.map(|it| Function { start: it.st_value(LE), size: it.st_size(LE) as u32, name: it.st_name(LE) }).collect()
+        best.map(|it| Extent { start: it.st_value(LE), size: it.st_size(LE), name: it.st_name(LE) }).collect()
+    }
+
+    pub(crate) fn object_at(&self, address: u64) -> Option<(Cow<'_, str>, Range<u64>)> {
+        let objects =
+            self.objects.get_or_init(|| self.sorted(|it| it.st_type() == elf::STT_OBJECT && it.st_size(LE) != 0));
+        let Extent { start, size, name } =
+            *objects[..objects.partition_point(|object| object.start <= address)].last()?;
+        (address - start < size).then(|| (String::from_utf8_lossy(self.name(name)), start..start.saturating_add(size)))
     }
 
     pub(crate) fn name_at(&self, address: u64) -> Option<Cow<'_, str>> {
-        let functions = self.functions.get_or_init(|| self.sort_functions());
+        let is_function = |it: &&Sym64<LE>| it.st_type() == elf::STT_FUNC || it.st_type() == elf::STT_GNU_IFUNC;
+        let functions = self.functions.get_or_init(|| self.sorted(is_function));
         let function = functions[..functions.partition_point(|function| function.start <= address)].last()?;
-        let size = if function.size == 0 { LONGEST_SIZELESS } else { function.size.into() };
+        let size = if function.size == 0 { LONGEST_SIZELESS } else { function.size };
         (address - function.start < size).then(|| String::from_utf8_lossy(self.name(function.name)))
     }
 }

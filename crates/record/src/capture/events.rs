@@ -56,6 +56,8 @@ fn open_all(plans: &[Plan], tids: &[Pid], outputs: &Outputs) -> io::Result<Vec<(
         for (&(cpu, ring), &plan) in outputs.rings.iter().flat_map(|ring| plans.iter().map(move |plan| (ring, plan))) {
             let event = match Event::open(&plan.spec, tid, cpu) {
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => break,
+                // The event is for another kind of core.
+                Err(error) if error.raw_os_error() == Some(libc::ENOENT) && plan.measure == Measure::Load => continue,
                 result => result?,
             };
             event.write_to(borrow(ring))?;

@@ -33,6 +33,10 @@ pub(crate) enum Measure {
     CpuTime,
     /// The source at this index of the options.
     Counter(usize),
+    /// A page fault, for `-e data`.
+    FirstTouch,
+    /// A PEBS or IBS sample, for `-e data`.
+    Load,
     /// A hit of one of the [`Breakpoints`].
     Refill,
 }

@@ -2,8 +2,9 @@
 
 use std::io;
 
-use ascribe_linux::perf::{Counter, Event, EventSpec, Rate, Start};
-use ascribe_linux::proc;
+use ascribe_linux::perf::{Counter, Event, EventSpec, LoadEvent, Rate, Start, load_events};
+use ascribe_linux::{numa, proc};
+use ascribe_model::Diagnostic;
 
 use super::events::Plan;
 use super::gears::Gears;
@@ -12,6 +13,9 @@ use crate::{Error, Options, SECOND, SourceKind, Target};
 
 /// Page faults and the like come in bursts that outrun the kernel's own choice of a period.
 const DISCRETE_PERIOD: u64 = 101;
+/// A sample costs about as much as a fault, so this keeps a program that only faults within 3%.
+const FAULT_PERIOD: u64 = 47;
+const HUGE_FAULT_PERIOD: u64 = 7;
 
 fn counter_plan(name: &str, spec: EventSpec, index: usize) -> Result<Plan, Error> {
     let refuse = |why: String| Err(Error::Counter { name: name.into(), why });
@@ -25,8 +29,41 @@ fn counter_plan(name: &str, spec: EventSpec, index: usize) -> Result<Plan, Error
     }
 }
 
+/// Page faults for first touches, and the hardware's samples of loads if they can be had.
+fn data_plans(options: &Options, spec: EventSpec, notes: &mut Vec<Diagnostic>) -> Vec<Plan> {
+    let plan = |counter, period, measure| Plan {
+        spec: EventSpec { counter, rate: Rate::Period(period), tracking: false, ..spec },
+        measure,
+        is_fine_gear: false,
+    };
+    let faults = if numa::has_huge_pages_always() { HUGE_FAULT_PERIOD } else { FAULT_PERIOD };
+    let mut plans = vec![plan(Counter::FIRST_TOUCHES, faults, Measure::FirstTouch)];
+    let milliseconds = (options.interval.as_millis() as u64).max(1);
+    for LoadEvent { name, counter, period } in load_events() {
+        let plan = plan(counter, period * milliseconds, Measure::Load);
+        let tries = proc::online_cpus().into_iter().map(|cpu| Event::open(&plan.spec, 0, cpu).map(drop));
+        notes.push(match tries.reduce(Result::or) {
+            Some(Err(error)) => {
+                let message =
+                    format!("there is no latency, since the kernel refuses {name} ({error}); try CAP_PERFMON");
+                Diagnostic::warning("no-latency", message)
+            }
+            _ => {
+                plans.push(plan);
+                Diagnostic::info("latency", format!("latency and memory levels come from {name}"))
+            }
+        });
+    }
+    plans
+}
+
 /// The first carries the records of mappings and threads, and the second is the fine gear if there is one.
-pub(super) fn plans(options: &Options, kernel: bool, gears: Option<&Gears>) -> Result<Vec<Plan>, Error> {
+pub(super) fn plans(
+    options: &Options,
+    kernel: bool,
+    gears: Option<&Gears>,
+    notes: &mut Vec<Diagnostic>,
+) -> Result<Vec<Plan>, Error> {
     let at_exec = matches!(options.target, Target::Launch(_)) && options.delay.is_zero();
     let spec = EventSpec {
         counter: if options.samples_cpu() { Counter::CPU_CLOCK } else { Counter::DUMMY },
@@ -46,6 +83,9 @@ pub(super) fn plans(options: &Options, kernel: bool, gears: Option<&Gears>) -> R
             let rate = period.or(usual).map_or(Rate::Frequency((SECOND / options.period()).max(1)), Rate::Period);
             plans.push(counter_plan(name, EventSpec { counter: *counter, rate, tracking: false, ..spec }, index)?);
         }
+    }
+    if options.has(&SourceKind::Data) {
+        plans.extend(data_plans(options, spec, notes));
     }
     Ok(plans)
 }

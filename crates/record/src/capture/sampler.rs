@@ -61,7 +61,8 @@ impl Sampler {
         };
         let cpus = proc::online_cpus();
         let gears = Gears::new(options.period()).filter(|_| options.samples_cpu());
-        let plans = plans(options, sees_kernel, gears.as_ref())?;
+        let mut notes = Vec::new();
+        let plans = plans(options, sees_kernel, gears.as_ref(), &mut notes)?;
         let load = || StackCopier::load(cpus.iter().max().map_or(1, |last| last + 1));
         let copier = match options.engine {
             _ if !options.samples_cpu() => None,
@@ -78,7 +79,7 @@ impl Sampler {
             Diagnostic::warning("small-buffers", message)
         });
         let (groups, opened, late, chosen_origin) = Default::default();
-        let notes = small_rings.into_iter().collect();
+        notes.extend(small_rings);
         Ok(Ok(Self {
             groups,
             rings,

@@ -42,6 +42,10 @@ impl Decoder {
             }
             let mut latest = 0;
             agent.channel.drain(|mut record| {
+                // These may come by the million, and wait in a queue of their own until their time.
+                if let Record::Heap(record) = record {
+                    return process.heap.blocks.take_in(record);
+                }
                 if let Record::Cpu { capture, weight_ns: 0 } = &record {
                     self.exact.note_answer(capture.time, &capture.registers.into());
                 }
@@ -95,7 +99,7 @@ impl Decoder {
             stack: capture.stack,
             is_exact: true,
             frozen: frozen.collect(),
-            resume: None,
+            ..Copy::default()
         };
         let needed_agent = !copy.frozen.is_empty() || copy.stack.len() > ascribe_linux::perf::FRAGMENT_BYTES;
         let (trace, _) = self.world.trace(pid, tid, copy, Vec::new());
@@ -146,7 +150,7 @@ impl Decoder {
                 let tid = self.world.processes.get_mut(&pid).map_or(tid, |process| process.outer_id(tid));
                 self.world.out.spark_facts.push(Fact { pid, tid, time, text });
             }
-            Record::Cpu { .. } | Record::Alloc { .. } | Record::Lock { .. } => {}
+            Record::Cpu { .. } | Record::Alloc { .. } | Record::Lock { .. } | Record::Heap(_) => {}
         }
     }
 }

@@ -20,6 +20,7 @@ impl World {
             let mut child = Process::new(pid, name, time);
             let parent = self.process(parent_pid, time);
             (child.space, child.tagged_code) = (parent.space.for_child(), parent.tagged_code.clone());
+            child.heap = parent.heap.for_child(time);
             self.start_process(child);
         } else if self.process(pid, time).threads.get(&tid).is_none_or(|known| known.ended_at.is_some()) {
             self.add_thread(pid, tid, name, time);

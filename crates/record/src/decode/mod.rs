@@ -1,13 +1,16 @@
 //! The thread that follows processes, walks their samples' stacks, and offers each to the sources.
 
+mod access;
 mod agents;
 mod census;
 mod changes;
 mod exact;
+mod heap;
 mod live_read;
 mod modules;
 mod names;
 mod outbox;
+mod places;
 mod process;
 mod refills;
 mod runtime;
@@ -25,9 +28,11 @@ use ascribe_linux::perf::{Record, Sample};
 use ascribe_linux::{Pid, clock};
 use ascribe_model::Diagnostic;
 
+pub(crate) use access::{Access, Planner};
 use census::Census;
 use exact::ExactCopies;
 pub(crate) use outbox::{Code, Detail, Entry, JitMap, Report};
+pub(crate) use places::Place;
 pub(crate) use runtime::switch_on_exact_inlining;
 pub(crate) use trace::{Copy, Trace};
 pub(crate) use world::World;
@@ -74,14 +79,17 @@ impl Decoder {
     }
 
     fn sample(&mut self, time: u64, measure: Measure, sample: Sample) {
-        let Sample { pid, tid, period, kernel, registers, stack, .. } = sample;
+        if !self.world.is_of_interest(measure, &sample) {
+            return;
+        }
+        let Sample { pid, tid, period, kernel, registers, stack, cpu, address, details, .. } = sample;
         let thread = self.world.thread(pid, tid, time);
         if measure == Measure::CpuTime && kernel.is_empty() && thread.copies.leaves_sampling_to_agent() {
             return;
         }
         let is_exact = sample.event == 0;
         let registers = registers.map(Into::into);
-        let copy = Copy { time, registers, stack, is_exact, ..Copy::default() };
+        let copy = Copy { time, registers, stack, is_exact, cpu: Some(cpu), ..Copy::default() };
         let (trace, extent) = self.world.trace(pid, tid, copy, kernel);
         let what = match measure {
             Measure::CpuTime
@@ -94,6 +102,11 @@ impl Decoder {
                 Observed::Cpu { trace, weight: period }
             }
             Measure::Counter(source) => Observed::Counter { trace, source, count: period },
+            Measure::FirstTouch => Observed::FirstTouch { trace, address, faults: period },
+            Measure::Load => {
+                let [cycles, data_source] = details.map(Option::unwrap_or_default);
+                Observed::Load { trace, address, cycles, data_source }
+            }
             Measure::Refill => match self.world.began.and_then(|_| self.refill(pid, registers, trace)) {
                 Some(allocation) => allocation,
                 None => return,
@@ -140,6 +153,7 @@ impl Decoder {
             }
         }
         self.world.processes.values_mut().for_each(|process| process.name_threads(self.world.is_tracked, false));
+        self.world.pids().into_iter().for_each(|pid| _ = self.world.replay_heap(pid, until));
         if self.world.began.is_some() {
             self.census.take_if_due(&mut self.world, until);
             self.sources.iter_mut().for_each(|source| source.poll(&mut self.world));
@@ -161,6 +175,7 @@ impl Decoder {
         self.exact.stop(&mut self.world);
         self.world.pids().into_iter().for_each(|pid| self.settle(pid));
         self.sources.iter_mut().for_each(|source| source.finish(&mut self.world));
+        self.world.pids().into_iter().for_each(|pid| _ = self.world.close_heap(pid, clock::monotonic()));
         self.world.is_over = true;
 
         let deadline = clock::monotonic() + FINISH_WITHIN;

@@ -8,7 +8,7 @@ use ascribe_linux::Pid;
 use ascribe_model::{Batch, Diagnostic, Id};
 use ascribe_native::Module;
 
-use super::Trace;
+use super::{Access, Trace};
 use crate::naming::Reading;
 
 #[derive(Clone)]
@@ -45,11 +45,12 @@ pub(crate) struct Entry {
     pub samples: u64,
     pub code: Code,
     pub detail: Detail,
+    pub access: Option<Box<Access>>,
 }
 
 impl Entry {
     pub fn sample(time: u64, metric: Id, value: u64, code: Code) -> Self {
-        Self { time, duration: None, metric, value, samples: 1, code, detail: Detail::None }
+        Self { time, duration: None, metric, value, samples: 1, code, detail: Detail::None, access: None }
     }
 
     /// An amount that a counter gained between `from` and `to`.

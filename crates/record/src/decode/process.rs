@@ -7,7 +7,9 @@ use ascribe_linux::{Pid, clock};
 use ascribe_native::{AddressSpace, Memory, Region};
 use rustc_hash::FxHashMap;
 
+use super::access::Accesses;
 use super::agents::Agent;
+use super::heap::ProcessHeap;
 use super::live_read::LiveReads;
 use super::runtime::Runtime;
 use super::tags::TaggedCode;
@@ -61,6 +63,8 @@ pub(crate) struct Process {
     pub(super) agent: Option<Agent>,
     pub(super) live_reads: LiveReads,
     pub(super) tagged_code: TaggedCode,
+    pub(super) heap: ProcessHeap,
+    pub(super) accesses: Accesses,
     /// It compiled code before we could ask for exact inlining data.
     pub(super) has_older_code: bool,
     pub(super) has_jit_map: bool,
@@ -86,6 +90,8 @@ impl Process {
             agent: None,
             live_reads: LiveReads::default(),
             tagged_code: TaggedCode::default(),
+            heap: ProcessHeap::default(),
+            accesses: Accesses::default(),
             has_older_code: false,
             has_jit_map: false,
             outer_ids: None,

@@ -31,6 +31,7 @@ pub(crate) struct Copy {
     pub frozen: Vec<Chunk>,
     /// The last Java frame, for a thread that is blocked in native code.
     pub resume: Option<Cursor>,
+    pub cpu: Option<u32>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -65,6 +66,7 @@ pub(super) struct Tracer {
     /// Some process has used the tagging API.
     pub seeks_tags: bool,
     walk: Walk,
+    last_copy: Copy,
     audits_live_reads: bool,
     launched_at: Option<SystemTime>,
 }
@@ -78,6 +80,7 @@ impl Tracer {
             modules: Modules::default(),
             seeks_tags: false,
             walk: Walk::default(),
+            last_copy: Copy::default(),
             audits_live_reads: options.audit_live_reads,
             launched_at,
         }
@@ -93,6 +96,11 @@ impl Tracer {
     /// The stack pointers and pcs of the last walk.
     pub fn trail(&self) -> &[(u64, u64)] {
         &self.walk.trail
+    }
+
+    /// What was traced last, with its trail.
+    pub fn last_sample(&mut self) -> (&Copy, &[(u64, u64)], &mut Modules) {
+        (&self.last_copy, &self.walk.trail, &mut self.modules)
     }
 
     fn first_anonymous(&self) -> Option<usize> {
@@ -212,7 +220,7 @@ impl Tracer {
     pub fn trace(&mut self, process: &mut Process, copy: Copy, kernel: Vec<u64>, out: &mut Report) -> (Trace, Extent) {
         let mut trace = Trace { pid: process.pid, kernel, ..Trace::default() };
         let Some(registers) = copy.registers else {
-            trace.failure = Some(Failure::NoRegisters);
+            (trace.failure, self.last_copy) = (Some(Failure::NoRegisters), copy);
             return (trace, Extent::Unknown);
         };
         let start = Cursor { registers, entered: Entered::Interrupted };
@@ -247,6 +255,7 @@ impl Tracer {
         if self.audits_live_reads && copy.is_exact && trace.failure.is_none() {
             self.audit(process, &copy, start, &trace.frames, out);
         }
+        self.last_copy = copy;
         (trace, extent)
     }
 }

@@ -108,7 +108,16 @@ impl World {
         }
     }
 
+    pub(super) fn is_attached(&self) -> bool {
+        matches!(self.options.target, Target::Attach(_))
+    }
+
+    pub(super) fn samples_allocation(&self) -> bool {
+        self.options.has(&crate::SourceKind::Alloc)
+    }
+
     pub(super) fn remove_process(&mut self, pid: Pid) {
+        self.close_heap(pid, clock::monotonic());
         let Some(mut process) = self.processes.remove(&pid) else { return };
         self.tracer.collect_definitions(&mut process, &mut self.out);
         self.out.ended_processes.extend(process.has_jit_map.then_some(pid));

@@ -81,6 +81,15 @@ impl Catalog {
         }
     }
 
+    /// An access inside `operator[]` or an iterator belongs to the line that uses it.
+    pub fn drop_inlined_library_frames(&self, path: &mut Vec<Id>) {
+        let is_library = |id: &Id| {
+            self.frames.get(id).is_some_and(|frame| frame.mode == Mode::Inlined)
+                && self.symbol_of(*id).is_some_and(|symbol| ascribe_data::is_runtime_source(&symbol.file))
+        };
+        path.truncate(path.len() - path.iter().rev().take_while(|id| is_library(id)).count());
+    }
+
     pub fn role(&self, track: Id) -> Role {
         self.tracks.get(&track).map_or(Role::Application, |track| track.role)
     }

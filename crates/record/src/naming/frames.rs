@@ -39,6 +39,11 @@ impl Namer {
         self.jits.retain(|pid, _| !ended.contains(pid));
     }
 
+    pub fn symbolizer(&self, module: ModuleId) -> Option<&Symbolizer> {
+        self.modules.get(&module).map(|(module, symbolizer)| symbolizer.get_or_init(|| Symbolizer::new(module.clone())))
+    }
+
+    /// Outermost first.
     pub fn native(&mut self, module: ModuleId, address: u64, catalog: &mut Catalog) -> &[Id] {
         self.native.entry((module, address)).or_insert_with(|| {
             let Some((module, symbolizer)) = self.modules.get(&module) else {

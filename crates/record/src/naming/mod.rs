@@ -5,15 +5,17 @@ mod chunks;
 mod frames;
 mod jit;
 mod operators;
+mod regions;
 mod states;
 mod trees;
+mod variables;
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use ascribe_attach::is_agent;
 use ascribe_linux::{clock, proc};
-use ascribe_model::{Attributes, Event, Id, Metric, SymbolKind, Total, Unit, metric};
+use ascribe_model::{Attributes, Event, Id, Metric, SymbolKind, Total, Unit, metric, parallel};
 
 use catalog::Catalog;
 pub(crate) use chunks::Chunks;
@@ -21,6 +23,8 @@ use frames::Namer;
 use operators::{Attribution, Attributor, Sampled};
 use trees::Trees;
 pub(crate) use trees::{Purpose, Reading};
+use regions::Regions;
+use variables::{Tools, Variables};
 
 use crate::decode::{Code, Detail, Entry, Report};
 use crate::{Error, Options};
@@ -32,6 +36,8 @@ pub(crate) struct Scribe {
     catalog: Catalog,
     namer: Namer,
     attributors: Vec<Box<dyn Attributor>>,
+    regions: Regions,
+    variables: Variables,
     live: Id,
     trees: Trees,
     epoch_offset: i64,
@@ -48,8 +54,20 @@ fn bounded(value: u64) -> i64 {
 impl Scribe {
     pub fn new(chunks: Chunks, options: &Options) -> Self {
         let (attributors, live) = (operators::all(options), Metric::new(metric::LIVE, Unit::Bytes).id);
-        let (catalog, namer, trees, path) = Default::default();
-        Self { chunks, catalog, namer, trees, attributors, live, epoch_offset: clock::epoch_offset(), path, own_cpu: 0 }
+        let (catalog, namer, trees, path, regions, variables) = Default::default();
+        Self {
+            chunks,
+            catalog,
+            namer,
+            trees,
+            attributors,
+            regions,
+            variables,
+            live,
+            epoch_offset: clock::epoch_offset(),
+            path,
+            own_cpu: 0,
+        }
     }
 
     fn operator(&mut self, track: Id, entry: &Entry) -> Option<Attribution> {
@@ -57,6 +75,19 @@ impl Scribe {
         // A live object is listed at the end, when its thread has long been doing something else.
         let is_sampled = !matches!(entry.code, Code::Marker(_) | Code::Nothing) && entry.metric != self.live;
         is_sampled.then(|| self.attributors.iter_mut().find_map(|it| it.attribute(&sampled, &mut self.catalog)))?
+    }
+
+    /// Returns the variable, and adds what there is to say of the access and of the parallel region.
+    fn data(&mut self, entry: &Entry, pairs: &mut Vec<(String, String)>) -> Option<Id> {
+        let Self { namer, catalog, regions, path, .. } = self;
+        let trace = if let Code::Stack(trace) = &entry.code { Some(&**trace) } else { None };
+        if let Some(it) = trace.and_then(|trace| regions.place(trace.pid, entry.time, path, catalog)) {
+            let values = [(parallel::REGION, &*it.region), (parallel::ACTIVITY, it.activity)];
+            pairs.extend(values.map(|(key, value)| (key.into(), value.into())));
+        }
+        let access = entry.access.as_ref()?;
+        catalog.drop_inlined_library_frames(path);
+        self.variables.name(access, trace, Tools { namer, catalog, regions, time: entry.time }, pairs)
     }
 
     fn attributes(&mut self, track: Id, entry: &Entry, others: &[(String, String)]) -> Option<Id> {
@@ -92,7 +123,8 @@ impl Scribe {
                 self.path.truncate(youngest_java.map(|youngest| youngest + 1).or_else(agent).unwrap_or(usize::MAX));
             }
         }
-        let (operator, attributes) = self.operator(track, entry).map(|it| (it.path, it.attributes)).unwrap_or_default();
+        let (operator, mut attributes) = self.operator(track, entry).map(|it| (it.path, it.attributes)).unwrap_or_default();
+        let data = self.data(entry, &mut attributes);
         let event = Event {
             time: (entry.time as i64).saturating_add(self.epoch_offset),
             duration: entry.duration.map(bounded),
@@ -101,6 +133,7 @@ impl Scribe {
             value: bounded(entry.value),
             samples: bounded(entry.samples),
             attributes: self.attributes(track, entry, &attributes),
+            data,
             operator: self.catalog.use_symbols(operator),
             code: self.catalog.use_path(track, &self.path),
             ..Event::default()
@@ -110,8 +143,10 @@ impl Scribe {
 
     fn take_in(&mut self, report: Report) -> Result<(), Error> {
         self.attributors.iter_mut().for_each(|attributor| attributor.learn(&report, &mut self.catalog));
+        self.regions.notice_modules(&report.modules);
         self.catalog.define(report.batch);
         self.namer.learn(report.modules, report.jit_maps);
+        self.regions.observe(&report.entries, &mut self.namer, &mut self.catalog);
         report.entries.iter().for_each(|(track, entry)| self.add(*track, entry));
         report.readings.into_iter().try_for_each(|reading| self.read_trees(reading))?;
         self.catalog.forget_tracks(&report.ended_tracks);

@@ -4,6 +4,7 @@ mod alloc;
 mod calls;
 mod counter;
 mod cpu;
+mod data;
 mod ledger;
 mod lock;
 mod pauses;
@@ -38,6 +39,19 @@ pub(crate) enum Observed {
         trace: Arc<Trace>,
         source: usize,
         count: u64,
+    },
+    /// A sampled page fault, which stands for `faults` of them.
+    FirstTouch {
+        trace: Arc<Trace>,
+        address: u64,
+        faults: u64,
+    },
+    /// An access that the hardware sampled.
+    Load {
+        trace: Arc<Trace>,
+        address: u64,
+        cycles: u64,
+        data_source: u64,
     },
     /// A later `Live` may name the `object`.
     Alloc {
@@ -93,6 +107,7 @@ pub(crate) fn for_options(options: &Options, setting: &Setting, shared: &Arc<Sha
             SourceKind::Alloc => Box::new(alloc::Alloc::new()),
             SourceKind::Lock => Box::new(lock::Lock::new()),
             SourceKind::Calls => Box::new(calls::Calls::new(options)),
+            SourceKind::Data => Box::new(data::Data::new(options)),
             SourceKind::Counter { name, .. } => Box::new(counter::Counter::new(name, index)),
         }
     });

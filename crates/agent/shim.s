@@ -1,0 +1,48 @@
+# The allocator's functions, for LD_PRELOAD. Each notes where it was called from and jumps into the agent.
+#
+# They are a library of their own so that the agent alone replaces none of them, and since their thread-local data
+# needs a fixed offset, which a library that a running JVM loads cannot count on. See src/heap/thread.rs.
+
+        .section .tbss, "awT", @nobits
+        .balign 8
+thread: .zero 64
+
+        .text
+        .macro function name
+        .globl \name
+        .type \name, @function
+        .balign 16
+\name:  .cfi_startproc
+        .endm
+
+        .macro end name
+        .cfi_endproc
+        .size \name, . - \name
+        .endm
+
+        .macro allocating name, target
+        function \name
+        mov thread@gottpoff(%rip), %r11
+        mov %rsp, %fs:(%r11)
+        mov %rbp, %fs:8(%r11)
+        jmp *ascribe_\target@GOTPCREL(%rip)
+        end \name
+        .endm
+
+        .irp name, malloc, calloc, realloc, memalign, aligned_alloc, posix_memalign, valloc, mmap, mremap
+        allocating \name, \name
+        .endr
+        allocating mmap64, mmap
+
+        .irp name, free, munmap
+        function \name
+        jmp *ascribe_\name@GOTPCREL(%rip)
+        end \name
+        .endr
+
+        function ascribe_thread_offset
+        mov thread@gottpoff(%rip), %rax
+        ret
+        end ascribe_thread_offset
+
+        .section .note.GNU-stack, "", @progbits
