@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <ucontext.h>
@@ -87,6 +88,14 @@ static void flood(void) {
     kill(getppid(), SIGCONT);
 }
 
+/* Reads of pages that were never written fault without taking memory. */
+static void fault(void) {
+    enum { PAGES = 100000 };
+    volatile char *untouched = mmap(NULL, PAGES * 4096L, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise((void *)untouched, PAGES * 4096L, MADV_NOHUGEPAGE);
+    for (long page = 0; page < PAGES; page++) untouched[page * 4096];
+}
+
 int main(int argc, char **argv) {
     const char *chosen = argc > 1 ? argv[1] : "";
     long *inherited = malloc(WORDS * sizeof *inherited);
@@ -106,6 +115,8 @@ int main(int argc, char **argv) {
         pthread_create(&thread, NULL, churn, NULL);
         pthread_join(thread, NULL);
         leak();
+    } else if (!strcmp(chosen, "faults")) {
+        fault();
     } else if (!strcmp(chosen, "observe")) {
         observe();
     } else {

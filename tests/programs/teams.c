@@ -1,4 +1,4 @@
-/* OpenMP with two threads: `teams serial` or `teams parallel` says who initialises the field. `teams all` goes on to a
+/* OpenMP with two threads: `teams serial|parallel [SECONDS]` says who initialises the field. `teams all` goes on to a
  * falsely shared line, and to a region in which one thread waits for the other. */
 #include <omp.h>
 #include <stdio.h>
@@ -54,7 +54,7 @@ int main(int argc, char **argv) {
     if (argc < 2) return 2;
     long *field = calloc(WORDS, sizeof *field);
     initialise(field, strcmp(argv[1], "parallel") ? 1 : 2);
-    long sum = relax(field, 0.4);
+    long sum = relax(field, argc > 2 ? atof(argv[2]) : 0.4);
     if (!strcmp(argv[1], "all")) {
         count(0.4);
         lopsided(0.3);

@@ -1,11 +1,14 @@
 //! `ascribe record` on real programs. `scripts/setup` installs what they need.
 
 mod attach;
+mod data;
 mod faults;
 mod harmless;
+mod heap;
 mod java;
 mod lifecycle;
 mod native;
+mod parallel;
 mod profile;
 mod programs;
 mod real;

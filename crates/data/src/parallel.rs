@@ -40,7 +40,8 @@ fn activity_in(entry: &Symbol) -> &'static str {
     let has = |words: &[&str]| words.iter().any(|word| entry.name.contains(word));
     if has(&["critical", "atomic", "_lock", "ordered"]) {
         CRITICAL
-    } else if has(&["_next", "_start", "dispatch", "static_init", "omp_get", "@plt"]) && !has(&["thread_start"])
+    } else if has(&["_next", "_start", "dispatch", "static_init", "omp_get", "omp_set", "omp_in_", "@plt"])
+        && !has(&["thread_start"])
         || entry.name == "GOMP_task"
     {
         WORK
@@ -51,7 +52,7 @@ fn activity_in(entry: &Symbol) -> &'static str {
 
 /// What a stack, root first, shows.
 struct Shape {
-    /// The frame that starts a region, on the thread that starts it.
+    /// The runtime's first frame, on the thread that starts a region.
     fork: Option<usize>,
     /// The runtime's first frame, on a worker.
     worker_start: Option<usize>,
@@ -61,6 +62,9 @@ struct Shape {
 
 impl Shape {
     fn of(path: &[&Symbol]) -> Self {
+        // The loader runs the runtime's constructor.
+        let is_loading = path.first().is_some_and(|root| root.module.starts_with("ld-"));
+        let path = if is_loading { &[] } else { path };
         let first = path.iter().position(|symbol| is_openmp(symbol));
         let is_thread_root =
             |symbol: &&Symbol| symbol.module.starts_with("libc.") || symbol.module.starts_with("libpthread");
@@ -70,7 +74,8 @@ impl Shape {
         let entry = path[own..].iter().find(|symbol| is_openmp(symbol));
         let is_in_mpi = path.iter().any(|symbol| is_one_of(&MPI_LIBRARIES, &symbol.module));
         Self {
-            fork: first.filter(|&first| is_fork(path[first])),
+            // The runtime leaves its entry by a tail call when the team joins.
+            fork: first.filter(|&it| worker_start.is_none() && (is_fork(path[it]) || activity_in(path[it]) == BARRIER)),
             worker_start,
             region: path.iter().position(|symbol| is_region(symbol)),
             activity: if is_in_mpi { MPI } else { entry.map_or(WORK, |entry| activity_in(entry)) },
@@ -88,11 +93,13 @@ pub struct Situation {
 /// The OpenMP regions of one process.
 #[derive(Default)]
 pub struct Teams {
-    /// By time: the path up to the fork, or nothing in serial code.
+    /// By time: the path that calls the runtime, or nothing in serial code.
     sightings: VecDeque<(u64, Option<Rc<[Id]>>)>,
     regions: FxHashMap<Rc<[Id]>, Rc<str>>,
     /// The last path to each region.
     forks: FxHashMap<Rc<str>, Rc<[Id]>>,
+    /// The frame of the runtime's entry for starting a region.
+    entry: Option<Id>,
     /// Where workers were, since the last [`Self::settle`].
     worked: Vec<(u64, Rc<str>)>,
 }
@@ -105,7 +112,8 @@ impl Teams {
         if shape.worker_start.is_some() {
             self.worked.extend(region.map(|region| (time, region)));
         } else if shape.fork.is_some() || is_main_thread {
-            let fork = shape.fork.map(|fork| Rc::<[Id]>::from(&frames[..=fork]));
+            self.entry = shape.fork.filter(|&fork| is_fork(path[fork])).map(|fork| frames[fork]).or(self.entry);
+            let fork = shape.fork.map(|fork| Rc::<[Id]>::from(&frames[..fork]));
             if let Some((fork, region)) = fork.clone().zip(region) {
                 self.regions.insert(fork.clone(), region.clone());
                 self.forks.insert(region, fork);
@@ -157,13 +165,13 @@ impl Teams {
             match borrowed {
                 Some(borrowed) => {
                     name = name.or_else(|| self.regions.get(borrowed).cloned());
-                    frames.splice(..=start, borrowed.iter().copied());
+                    frames.splice(..=start, borrowed.iter().copied().chain(self.entry));
                 }
                 None if name.is_none() => activity = IDLE,
                 None => {}
             }
         } else if let Some(fork) = fork {
-            name = name.or_else(|| self.regions.get(&frames[..=fork]).cloned());
+            name = name.or_else(|| self.regions.get(&frames[..fork]).cloned());
         }
         Situation { region: name.unwrap_or_else(|| SERIAL.into()), activity }
     }

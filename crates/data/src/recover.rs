@@ -169,7 +169,10 @@ impl<Place: Clone> Recoverer<Place> {
         let is_displaced_back = known.is_some_and(|guess| guess.address < guess.anchors[1]);
         let sibling = self.siblings.get(&moment.key(operand)).cloned();
         let fresh = sibling.clone().filter(|(time, _)| moment.time.abs_diff(*time) < FRESH_SIBLING);
-        let found = (find(known).or_else(|| find(undisplaced.filter(|_| is_displaced_back))))
+        let next = operand.next.as_ref().and_then(|terms| moment.guess(terms, &copied)).filter(|it| it.has_element);
+        let found = find(next.map(|guess| Guess { recovery: Recovery::Ahead, ..guess }))
+            .or_else(|| find(known))
+            .or_else(|| find(undisplaced.filter(|_| is_displaced_back)))
             .or_else(|| find(loaded().filter(|_| operand.is_chase)))
             .or(fresh.map(|(_, found)| found))
             .or_else(|| {

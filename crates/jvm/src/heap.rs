@@ -16,12 +16,18 @@ const LARGEST_FIELD_TABLE: u64 = 1 << 16;
 struct Compression {
     base: u64,
     shift: u32,
+    /// Of the two in the JVM.
+    addresses: (u64, u64),
 }
 
 impl Compression {
     fn read(structs: &VmStructs, memory: &dyn Memory, prefixes: [&str; 3]) -> Option<Self> {
         let field = |name: &str| prefixes.iter().find_map(|prefix| structs.field(&format!("{prefix}{name}")));
-        Some(Self { base: memory.u64(field("_base")?)?, shift: memory.unsigned(field("_shift")?, 4)?.min(31) as u32 })
+        Self::at(memory, (field("_base")?, field("_shift")?))
+    }
+
+    fn at(memory: &dyn Memory, addresses: (u64, u64)) -> Option<Self> {
+        Some(Self { base: memory.u64(addresses.0)?, shift: memory.unsigned(addresses.1, 4)?.min(31) as u32, addresses })
     }
 
     fn expand(self, narrow: u64) -> u64 {
@@ -67,6 +73,12 @@ impl Heap {
     }
 
     pub fn reader<'a>(&'a mut self, structs: &'a VmStructs, layout: &'a Layout, memory: &'a dyn Memory) -> Reader<'a> {
+        // A JVM that is starting has yet to choose them. A class that has been found shows that they are right.
+        for compression in
+            [&mut self.references, &mut self.classes].into_iter().flatten().filter(|_| self.shapes.is_empty())
+        {
+            *compression = Compression::at(memory, compression.addresses).unwrap_or(*compression);
+        }
         Reader { heap: self, structs, layout, memory }
     }
 }

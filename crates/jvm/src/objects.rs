@@ -43,6 +43,12 @@ struct Shape {
 #[derive(Default)]
 pub(crate) struct Shapes(FxHashMap<u64, Rc<Shape>>);
 
+impl Shapes {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 fn field_at(fields: &[(u64, Arc<str>)], offset: u64) -> Option<Arc<str>> {
     let (start, name) = fields[..fields.partition_point(|(start, _)| *start <= offset)].last()?;
     (offset - start < LARGEST_FIELD).then(|| name.clone())

@@ -10,7 +10,7 @@ pub const FIELD: &str = "field";
 pub const RECOVERY: &str = "recovery";
 /// Which of the variable's [`PARTS`] equal parts, from `00`.
 pub const PART: &str = "part";
-/// The bytes of the variable, or of one of its blocks, to two digits.
+/// The bytes of the variable, or of one of its blocks, to three digits.
 pub const SIZE: &str = "size";
 /// [`LOCAL`] or [`REMOTE`]: whether the page was on the NUMA node of the thread's CPU.
 pub const LOCALITY: &str = "locality";
@@ -57,7 +57,7 @@ named_enum! {
         Sibling = "sibling",
         /// The variable is the one that the loaded pointer points into.
         Loaded = "loaded",
-        /// An emulator interrupts only between blocks of code, so the block's first access stands for it.
+        /// The address is the one that comes next: in the loop's next turn or, under an emulator, in the next block.
         Ahead = "ahead",
     }
 }

@@ -104,6 +104,8 @@ pub struct Walk {
     /// Where a runtime noted its last frame before it called native code. The walk goes on from there if it is lost in
     /// that code. The runtime clears it when the walk comes back by itself.
     pub resume: Option<Cursor>,
+    /// The frame at which the last attempt failed, and the stack pointer that its step had got to.
+    pub unfinished: Option<((u64, u64), u64)>,
     alternatives: Vec<Alternative>,
 }
 
@@ -134,7 +136,9 @@ impl Walk {
             let here = (cursor.registers.sp(), cursor.registers.pc());
             let unwinder = unwinders.iter_mut().find(|unwinder| unwinder.owns(here.1)).ok_or(Failure::UnknownCode)?;
             self.trail.push(here);
-            match unwinder.step(&mut cursor, stack, self)? {
+            let step = unwinder.step(&mut cursor, stack, self);
+            self.unfinished = step.is_err().then(|| (here, cursor.registers.sp()));
+            match step? {
                 Step::Root => return Ok(()),
                 Step::Caller if (cursor.registers.sp(), cursor.registers.pc()) == here => break,
                 Step::Caller => {}

@@ -22,8 +22,9 @@ fn source(place: &Place) -> Option<String> {
     (place.line != 0).then(|| format!("{}:{}", place.file.rsplit('/').next().unwrap_or_default(), place.line))
 }
 
-/// The innermost frames first.
+/// The innermost frames first, up to `main`.
 fn path(places: &[Place]) -> String {
+    let places = &places[places.iter().position(|place| place.name == "main").unwrap_or(0)..];
     let shown = places.iter().rev().take(PATH_FRAMES).map(function);
     shown.chain((places.len() > PATH_FRAMES).then(|| "…".into())).collect::<Vec<_>>().join(" < ")
 }
@@ -53,19 +54,16 @@ fn strip(parts: &[i64]) -> String {
 fn meaning(variables: &Variables) -> String {
     let of_total = |part| percent(share(part, variables.total));
     let what = match variables.metric {
-        metric::MEMORY => "Time stalled on each, by timer samples; it is neither latency nor misses.",
-        metric::LATENCY => "Cycles that the hardware's sampled loads of each took.",
-        metric::FIRST_TOUCH => "Page faults that first touched each.",
-        metric::LIVE => "Bytes of each that were never freed.",
-        _ => return format!("The {} of each.", variables.metric),
+        metric::MEMORY => "Time stalled on each variable, by timer samples; it is neither latency nor misses.",
+        metric::LATENCY => "Cycles that the hardware's sampled loads of each variable took.",
+        metric::FIRST_TOUCH => "Page faults that first touched each variable.",
+        metric::ALLOC => return "Bytes allocated for each variable.".into(),
+        metric::LIVE => return "Bytes of each variable that were never freed.".into(),
+        other => return format!("The {other} of each variable."),
     };
     let [exact, inferred] = [variables.exact, variables.inferred].map(of_total);
     let unresolved = of_total(variables.total - variables.exact - variables.inferred);
-    if variables.metric == metric::LIVE {
-        what.into()
-    } else {
-        format!("{what} {exact} exact, {inferred} inferred, {unresolved} unresolved.")
-    }
+    format!("{what} {exact} exact, {inferred} inferred, {unresolved} unresolved.")
 }
 
 pub(crate) fn table(page: &mut Page, variables: &Variables) {
@@ -121,7 +119,7 @@ fn describe(page: &mut Page, variable: &Variable, unit: Unit) {
 pub(crate) fn sections(page: &mut Page, variables: &Variables) {
     page.heading(&format!("Variables ({})", variables.metric));
     table(page, variables);
-    let is_described = |variable: &&Variable| variable.storage.is_some();
+    let is_described = |it: &&Variable| it.storage.is_some() && share(it.total, variables.total) >= NOTABLE;
     variables.list.iter().filter(is_described).take(DESCRIBED).for_each(|it| describe(page, it, variables.unit));
     page.heading("Lines and their variables");
     for line in &variables.lines {

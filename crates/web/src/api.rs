@@ -48,6 +48,7 @@ enum Question {
     Spans,
     #[serde(rename = "spanLanes")]
     SpanLanes(Chart),
+    Positions(Chart),
     Outline(OutlineQuestion),
     Costs(CostsQuestion),
     Diff {
@@ -161,6 +162,7 @@ impl Viewer {
             Question::SpanLanes(chart) => {
                 json!(spans::lanes(profile, &query, chart.range.window(profile), self.buckets(&chart).width()))
             }
+            Question::Positions(chart) => json!(profile.select(&query)?.positions(self.buckets(&chart))),
             Question::Outline(question) => self.outline(&query, &question)?,
             Question::Costs(question) => self.costs(&query, &question)?,
             Question::Diff { normalise } => {

@@ -1,8 +1,8 @@
 //! What the agent sends, as the recorder sees it.
 
 use crate::Kind;
-use crate::tags::TagMessage;
 use crate::heap::HeapRecord;
+use crate::tags::TagMessage;
 
 /// The most bytes of a stack that a capture holds.
 pub const MAX_STACK: usize = 1 << 20;
@@ -242,8 +242,6 @@ impl Record {
             Kind::Tag,
             Kind::Heap,
         ];
-        let kinds =
-            [Kind::Cpu, Kind::Alloc, Kind::Live, Kind::Lock, Kind::Note, Kind::Finished, Kind::Spark, Kind::Heap];
         Some(match kinds.into_iter().find(|&known| known as u64 == kind)? {
             Kind::Cpu => Record::Cpu { capture: input.capture()?, weight_ns: value },
             Kind::Alloc => Record::Alloc { capture: input.capture()?, class: text, bytes: value, object },

@@ -5,7 +5,7 @@
 
 #include "turns.h"
 
-enum { NODES = 1 << 18, DEPTH = 18, WORDS = 1 << 22, LOCAL_WORDS = 3 << 18, BODIES = 1 << 18, STEPS = 20000 };
+enum { NODES = 1 << 18, DEPTH = 18, WORDS = 1 << 22, LOCAL_WORDS = 1 << 14, BODIES = 1 << 18, STEPS = 20000 };
 
 struct link {
     long key;
@@ -101,7 +101,7 @@ static void use_earlier(void) {
 
 static void use_later(void) {
     uint64_t *later = malloc(WORDS * sizeof *later);
-    gather(later, WORDS);
+    gather(later, WORDS / 2);
     free(later);
 }
 

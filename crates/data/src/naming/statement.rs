@@ -153,11 +153,10 @@ fn receiver(tokens: &[Token]) -> Option<String> {
 fn declarations(tokens: &[Token]) -> Vec<String> {
     let declared = |(position, piece): (usize, &[Token])| {
         let after_colon = piece.iter().rposition(|it| it.is(":")).map(|colon| &piece[colon + 1..]);
-        if let [.., name, _] =
-            piece.split_inclusive(|it| it.is(":")).next().filter(|_| after_colon.is_some()).unwrap_or_default()
-            && let Some(name) = name.name()
+        if let [name, colon, ..] = piece
+            && colon.is(":")
         {
-            return Some(name.into());
+            return name.name().map(String::from);
         }
         let own = after_colon.unwrap_or(piece);
         let open = own.iter().position(|it| it.is("(") || it.is("{"))?;
@@ -191,6 +190,13 @@ impl Statement {
         let lines: Vec<&str> = text.lines().take(line as usize).collect();
         let mut lines = lines.iter().rev().take(LONGEST_STATEMENT).map(|line| tokens(line, is_fortran));
         let mut all = lines.next().unwrap_or_default();
+        // A directive, or the head of a function.
+        if all.first().is_some_and(|it| it.is("#"))
+            || matches!(&all[..], [.., close, open] if close.is(")") && open.is("{"))
+                && !all.iter().any(|it| it.is("=") || it.is(":"))
+        {
+            return Self::default();
+        }
         let starts_a_member = all.get(1).is_some_and(|it| it.is(":"));
         for earlier in lines.filter(|_| !starts_a_member) {
             let goes_on = match earlier.last() {
@@ -252,6 +258,8 @@ mod tests {
             ("let mut table: Vec<[u8; 4]> = vec![0; n];", "table"),
             ("let all = (0..n)\n  .map(f)\n  .collect();", "all"),
             ("Self {\n  a: 1,\n  cells: Vec::with_capacity(n),", "cells"),
+            ("#pragma omp parallel reduction(+ : sum)", ""),
+            ("static void use(void) {", ""),
             ("MPI_Init(&argc, &argv);", ""),
             ("return malloc(sizeof(struct node));", ""),
         ] {

@@ -18,13 +18,19 @@ const B: u64 = 0x20_0000;
 
 struct Case {
     listing: Listing,
+    code: Vec<u8>,
     memory: Snapshot,
     recoverer: Recoverer<u64>,
 }
 
 impl Case {
     fn new(code: &[u8]) -> Self {
-        Self { listing: Listing::sweep(code, CODE), memory: Snapshot::default(), recoverer: Recoverer::default() }
+        Self {
+            listing: Listing::sweep(code, CODE),
+            code: code.into(),
+            memory: Snapshot::default(),
+            recoverer: Recoverer::default(),
+        }
     }
 
     fn with<T>(
@@ -35,7 +41,8 @@ impl Case {
     ) -> T {
         let mut registers = Registers::frame(CODE + offset, SP, Some(SP));
         values.iter().for_each(|&(register, value)| registers.set(register, Some(value)));
-        let (plan, bytes) = (self.listing.plan(CODE + offset, Processor::Plain), (A + 64).to_le_bytes());
+        let code = |address: u64, _| self.code.get(address.wrapping_sub(CODE) as usize..).unwrap_or_default().to_vec();
+        let (plan, bytes) = (self.listing.plan(CODE + offset, Processor::Plain, &code), (A + 64).to_le_bytes());
         let stack = Stack { start: SP, bytes: &bytes };
         let moment =
             Moment { time: 1, registers: &registers, stack, caller: Some((SP + 16, 77)), memory: &self.memory };
@@ -77,8 +84,8 @@ fn a_lost_index_leaves_the_variable() {
 
 #[test]
 fn a_chase_trusts_what_it_loaded_and_a_mere_link_prefers_a_sibling() {
-    // again: mov rax, [rax]; dec edx; jne again
-    let mut chase = Case::new(b"\x48\x8b\x00\xff\xca\x75\xf9");
+    // again: mov rax, [rax]; jz +0; jne again
+    let mut chase = Case::new(b"\x48\x8b\x00\x74\x00\x75\xf9");
     chase.sample(0, &[(RAX, A)]);
     assert_eq!(chase.sample(3, &[(RAX, B)]), Some((B, B, Recovery::Loaded)));
 
@@ -87,6 +94,21 @@ fn a_chase_trusts_what_it_loaded_and_a_mere_link_prefers_a_sibling() {
     assert_eq!(link.sample(7, &[(RAX, B), (RDI, 8)]), Some((B, B + 8, Recovery::Loaded)));
     link.sample(3, &[(RAX, A), (RDI, 8)]);
     assert_eq!(link.sample(7, &[(RAX, B), (RDI, 8)]), Some((A, A + 8, Recovery::Sibling)));
+}
+
+#[test]
+fn the_next_turn_of_a_loop_gives_an_element() {
+    // again: mov rax, [rdi+rax*8]; xor rax, 1; jne again
+    let mut case = Case::new(b"\x48\x8b\x04\xc7\x48\x83\xf0\x01\x75\xf6");
+    assert_eq!(case.sample(4, &[(RDI, A), (RAX, 4)]), Some((A, A + 40, Recovery::Ahead)));
+}
+
+#[test]
+fn an_address_is_followed_into_the_function_that_returned_it() {
+    // call +5; mov rax, [rax]; nop; nop; then the callee: mov [rsp-8], rdi; mov rax, [rsp-8]; add rax, rdx; ret
+    let mut case =
+        Case::new(b"\xe8\x05\0\0\0\x48\x8b\x00\x90\x90\x48\x89\x7c\x24\xf8\x48\x8b\x44\x24\xf8\x48\x01\xd0\xc3");
+    assert_eq!(case.sample(8, &[(RDI, B), (RDX, 16), (RAX, 0)]), Some((B, B + 16, Recovery::Slice)));
 }
 
 #[test]
@@ -111,7 +133,10 @@ fn a_stride_may_be_in_a_register() {
 fn a_fused_comparison_is_blamed_from_behind_its_branch() {
     // cmp [rdi], eax; jne +1; nop; nop
     let listing = Listing::sweep(b"\x39\x07\x75\x01\x90\x90", CODE);
-    assert_eq!([Processor::Plain, Processor::Fusing].map(|it| listing.plan(CODE + 4, it).blamed.len()), [0, 1]);
+    assert_eq!(
+        [Processor::Plain, Processor::Fusing].map(|it| listing.plan(CODE + 4, it, &|_, _| Vec::new()).blamed.len()),
+        [0, 1]
+    );
 }
 
 proptest! {

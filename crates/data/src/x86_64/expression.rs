@@ -8,8 +8,11 @@ pub enum Operation {
     Subtract,
     Multiply,
     And,
+    Or,
+    Xor,
     ShiftLeft,
     ShiftRight,
+    ShiftRightSigned,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +32,8 @@ pub enum Expression {
         is_signed: bool,
     },
     Binary(Operation, Box<Self>, Box<Self>),
+    /// Two ways to the same value.
+    Either(Box<Self>, Box<Self>),
 }
 
 /// The sum of the terms that are known.
@@ -77,12 +82,16 @@ impl Expression {
                 let unused = 64 - 8 * *bytes as u32;
                 Whole(if *is_signed { ((value << unused) as i64 >> unused) as u64 } else { value << unused >> unused })
             }),
+            Self::Either(first, second) => of(first).whole().map_or_else(|| of(second), Whole),
             Self::Binary(operation, left, right) => match (operation, of(left), of(right)) {
                 (_, Whole(left), Whole(right)) => Whole(match operation {
                     Operation::Add => left.wrapping_add(right),
                     Operation::Subtract => left.wrapping_sub(right),
                     Operation::Multiply => left.wrapping_mul(right),
                     Operation::And => left & right,
+                    Operation::Or => left | right,
+                    Operation::Xor => left ^ right,
+                    Operation::ShiftRightSigned => (left as i64).wrapping_shr(right as u32) as u64,
                     Operation::ShiftLeft => left.wrapping_shl(right as u32),
                     Operation::ShiftRight => left.wrapping_shr(right as u32),
                 }),
@@ -94,7 +103,7 @@ impl Expression {
                 }
                 // A mask with the top bit aligns a pointer.
                 (Operation::And, _, Whole(mask)) if (mask as i64) < 0 => Nothing,
-                (Operation::Add | Operation::Subtract, ..) => Nothing,
+                (Operation::Add | Operation::Subtract | Operation::Or | Operation::Xor, ..) => Nothing,
                 _ => WithoutIndex(0),
             },
         }

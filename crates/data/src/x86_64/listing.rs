@@ -30,15 +30,14 @@ pub struct Listing {
     loops: Vec<Range<usize>>,
 }
 
-fn decode(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
+pub(super) fn decode(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
     Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).into_iter()
 }
 
 impl Listing {
-    /// `bytes` start with an instruction, at `address`.
-    pub fn sweep(bytes: &[u8], address: u64) -> Self {
-        let (instructions, mut factory): (Vec<_>, _) =
-            (decode(bytes, address).collect(), InstructionInfoFactory::new());
+    /// Instructions that run one after the other, wherever they lie.
+    pub(super) fn straight(instructions: Vec<Instruction>) -> Self {
+        let mut factory = InstructionInfoFactory::new();
         let written = instructions.iter().map(|instruction| {
             if matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall) {
                 return CALLER_SAVED;
@@ -47,7 +46,12 @@ impl Listing {
             writes.filter_map(|used| number(used.register())).fold(0, |bits, number| bits | 1 << number)
         });
         let written = written.collect();
-        let mut listing = Self { instructions, written, targets: FxHashSet::default(), loops: Vec::new() };
+        Self { instructions, written, targets: FxHashSet::default(), loops: Vec::new() }
+    }
+
+    /// `bytes` start with an instruction, at `address`.
+    pub fn sweep(bytes: &[u8], address: u64) -> Self {
+        let mut listing = Self::straight(decode(bytes, address).collect());
         for index in 0..listing.instructions.len() {
             let branch = listing.instructions[index];
             if matches!(branch.flow_control(), FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch) {

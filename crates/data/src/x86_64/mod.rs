@@ -2,6 +2,7 @@
 //!
 //! A timer interrupt waits for the oldest unfinished instruction, so a stall shows on the instruction after it.
 
+mod detours;
 mod expression;
 mod listing;
 mod plan;

@@ -45,6 +45,8 @@ pub struct Operand {
     pub terms: [Expression; 3],
     /// The same with the registers as the instruction left them, if it loaded one of them.
     pub after: Option<[Expression; 3]>,
+    /// The same in the next turn of its loop, if it lost its address in this one.
+    pub next: Option<[Expression; 3]>,
     /// What it loads becomes its next address, as in `p = p->next`.
     pub is_chase: bool,
     /// It writes, or it is the load of an update.
@@ -92,6 +94,7 @@ fn string_operands(instruction: &Instruction) -> Vec<Operand> {
             instruction: instruction.ip(),
             terms: [Expression::Register(number(register)?), Expression::ZERO, Expression::ZERO],
             after: None,
+            next: None,
             is_chase: false,
             is_write: register == Register::RDI && position == 0,
             is_thread_local: false,
@@ -119,20 +122,23 @@ impl Listing {
         let load = &self.instructions[index];
         let follows_link = |other: usize| self.lost_register(other) == Some(lost);
         let is_all_links = |body: std::ops::Range<usize>| body.filter(|&it| self.writes(it, lost)).all(follows_link);
-        let is_fed_by_itself = |feeder: usize| {
-            let (source, next) = (&self.instructions[feeder], self.instructions.get(index + 1));
-            let is_unrolled = follows_link(feeder) && has_same_operand(source, load) && {
-                // Two links in a row are as likely to be `a->first->first`.
-                let earlier = self.history(feeder).find(|&other| self.writes(other, lost));
-                earlier.is_none_or(follows_link) && self.innermost_loop(index).is_none()
-            };
-            let is_stored_back = next.is_some_and(|store| {
-                is_store(store) && number(store.op1_register()) == Some(lost) && has_same_operand(store, source)
-            });
-            is_unrolled || is_stored_back && memory_access(source).is_some()
+        let is_alike = |other: &&Instruction| {
+            let shape = |it: &Instruction| (it.code(), it.memory_displacement64(), it.memory_index_scale());
+            shape(other) == shape(load)
         };
-        self.innermost_loop(index).is_some_and(is_all_links)
-            || self.history(index).find(|&other| self.writes(other, lost)).is_some_and(is_fed_by_itself)
+        let neighbours = &self.instructions[index.saturating_sub(LOOKAHEAD)..self.len().min(index + LOOKAHEAD)];
+        // Fewer are as likely to be `a->first->first`.
+        let is_unrolled = load.memory_displacement64() != 0 && neighbours.iter().filter(is_alike).count() >= 4;
+        let is_stored_back = |feeder: usize| {
+            let source = &self.instructions[feeder];
+            let is_back = |it: &Instruction| {
+                is_store(it) && number(it.op1_register()) == Some(lost) && has_same_operand(it, source)
+            };
+            memory_access(source).is_some() && self.instructions.get(index + 1).is_some_and(is_back)
+        };
+        is_unrolled
+            || self.innermost_loop(index).is_some_and(is_all_links)
+            || self.history(index).find(|&other| self.writes(other, lost)).is_some_and(is_stored_back)
     }
 
     fn operand(&self, index: usize, sampled: usize) -> Option<Operand> {
@@ -146,6 +152,7 @@ impl Listing {
             instruction: instruction.ip(),
             terms: Slicer { listing: self, sampled, depth: 0 }.address_terms(index),
             after: lost.filter(|_| index < sampled).map(|_| address_terms(instruction, &as_sampled)),
+            next: lost.filter(|_| index < sampled).and_then(|_| self.next_turn(index)),
             is_chase: lost.is_some_and(|lost| self.is_chase(index, lost)),
             is_write: is_write(access) || lost.is_none() && self.straight_from(index + 1).any(updates),
             is_thread_local: matches!(instruction.segment_prefix(), Register::FS | Register::GS),
@@ -163,7 +170,8 @@ impl Listing {
         previous.filter(|_| processor == Processor::Fusing).filter(is_fused).map(|branch| branch - 1).or(previous)
     }
 
-    pub fn plan(&self, pc: u64, processor: Processor) -> Plan {
+    /// `code` gives so many bytes from an address, for a look into callees.
+    pub fn plan(&self, pc: u64, processor: Processor, code: &dyn Fn(u64, usize) -> Vec<u8>) -> Plan {
         let Some(sampled) = self.index_of(pc) else { return Plan::default() };
         let current = &self.instructions[sampled];
         // A string instruction is interrupted while it runs.
@@ -176,7 +184,11 @@ impl Listing {
             let first = self.straight_from(sampled).filter(|it| !is_local(it)).find_map(|it| self.operand(it, sampled));
             return Plan { blamed: first.into_iter().collect(), is_ahead: true, upcoming: Vec::new() };
         }
-        let blamed = self.retired_last(sampled, processor).and_then(|index| self.operand(index, sampled));
+        let blamed = self.retired_last(sampled, processor).and_then(|index| {
+            let operand = self.operand(index, sampled)?;
+            let returned = operand.after.as_ref().and_then(|_| self.through_callee(index, code));
+            Some(Operand { terms: returned.unwrap_or(operand.terms), ..operand })
+        });
         let losing = self.straight_from(sampled).filter(|&index| self.lost_register(index).is_some());
         let upcoming = losing.take(MOST_UPCOMING).filter_map(|index| self.operand(index, sampled));
         Plan { blamed: blamed.into_iter().collect(), is_ahead: false, upcoming: upcoming.collect() }

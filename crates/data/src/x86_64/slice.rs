@@ -6,7 +6,7 @@ use super::Listing;
 use super::expression::{Expression, Operation};
 use super::listing::number;
 
-const DEEPEST: u32 = 8;
+const DEEPEST: u32 = 10;
 const LONGEST_HISTORY: usize = 48;
 
 pub(super) fn has_same_operand(one: &Instruction, other: &Instruction) -> bool {
@@ -74,6 +74,20 @@ impl Slicer<'_> {
         address_terms(&self.listing.instructions[index], &|register| self.value(register, index))
     }
 
+    /// What was last stored in the frame's slot that the instruction at `index` loads.
+    fn stored(self, index: usize) -> Option<Expression> {
+        let (instructions, load) = (&self.listing.instructions, &self.listing.instructions[index]);
+        let frame =
+            number(load.memory_base()).filter(|_| matches!(load.memory_base(), Register::RBP | Register::RSP))?;
+        let mut history =
+            self.listing.history(index).take(LONGEST_HISTORY).take_while(|&it| !self.listing.writes(it, frame));
+        let store = history.find(|&it| is_store(&instructions[it]) && has_same_operand(&instructions[it], load))?;
+        let is_whole_copy = instructions[store].mnemonic() == Mnemonic::Mov
+            && instructions[store].memory_size().size() == load.memory_size().size()
+            && load.memory_index() == Register::None;
+        is_whole_copy.then(|| self.operand(store, 1))
+    }
+
     fn operand(self, index: usize, operand: u32) -> Expression {
         let instruction = &self.listing.instructions[index];
         match instruction.op_kind(operand) {
@@ -83,7 +97,12 @@ impl Slicer<'_> {
                 let is_stale = self.listing.instructions[self.between(index)].iter().any(overwrites);
                 let bytes = instruction.memory_size().size().min(8);
                 let load = Expression::Load { address: sum(self.address_terms(index)).into(), bytes };
-                if is_stale || instruction.has_segment_prefix() { Expression::Unknown } else { load }.low(bytes, false)
+                let load = if is_stale || instruction.has_segment_prefix() { Expression::Unknown } else { load };
+                match self.stored(index) {
+                    Some(stored) => Expression::Either(load.into(), stored.into()),
+                    None => load,
+                }
+                .low(bytes, false)
             }
             _ => immediate(instruction, operand).map_or(Expression::Unknown, Expression::Constant),
         }
@@ -115,6 +134,9 @@ impl Slicer<'_> {
             Mnemonic::Inc => operand(0).with(Operation::Add, Expression::Constant(1)),
             Mnemonic::Dec => operand(0).with(Operation::Subtract, Expression::Constant(1)),
             Mnemonic::Xor if instruction.op1_register() == target => Expression::ZERO,
+            Mnemonic::Xor => binary(Operation::Xor),
+            Mnemonic::Or => binary(Operation::Or),
+            Mnemonic::Sar => operand(0).low(target.size(), true).with(Operation::ShiftRightSigned, operand(1)),
             _ => Expression::Unknown,
         };
         Some(value.low(target.size(), false))

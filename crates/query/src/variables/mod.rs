@@ -74,7 +74,7 @@ pub struct Variable<'p> {
     pub name: &'p str,
     pub total: i64,
     pub storage: Option<&'p str>,
-    /// Of its costliest blocks, to two digits.
+    /// Of its costliest blocks, to three digits.
     pub size: Option<i64>,
     /// Root first: the allocation's call path if it has one, then the variable where it is named.
     pub path: Vec<Place<'p>>,

@@ -71,7 +71,7 @@ impl Planner {
     fn plan_in_window(&self, code: &dyn Memory, pc: u64, bias: u64) -> Plan {
         let start = pc.saturating_sub(WINDOW);
         let listing = Listing::around(&code.up_to(start.wrapping_sub(bias), 2 * WINDOW as usize), start, pc);
-        listing.map(|listing| listing.plan(pc, self.processor)).unwrap_or_default()
+        listing.map(|listing| listing.plan(pc, self.processor, &|_, _| Vec::new())).unwrap_or_default()
     }
 
     fn plan(&mut self, process: &Process, modules: &mut Modules, pc: u64) -> Rc<Plan> {
@@ -93,7 +93,7 @@ impl Planner {
                     self.listed_instructions += listing.len();
                     listing.into()
                 });
-                listing.plan(pc, self.processor)
+                listing.plan(pc, self.processor, &|address, len| module.up_to(address.wrapping_sub(*bias), len))
             }
             None => self.plan_in_window(&**module, pc, *bias),
         };
@@ -147,12 +147,12 @@ impl World {
     /// The access of the timer sample that was traced last. None if it fell after anything else.
     pub fn blame(&mut self, planner: &mut Planner, tid: Pid, trace: &Arc<Trace>) -> Option<(Arc<Trace>, Access)> {
         let process = self.processes.get_mut(&trace.pid)?;
-        let (copy, trail, modules) = self.tracer.last_sample();
-        process.accesses.surroundings.note_stack(tid, trail);
+        let (copy, walk, modules) = self.tracer.last_sample();
+        process.accesses.surroundings.note_stack(tid, walk);
         let registers = copy.registers.as_ref().filter(|_| trace.kernel.is_empty())?;
         let (plan, memory) = (planner.plan(process, modules, registers.pc()), process.memory);
         let stack = Stack { start: registers.sp(), bytes: &copy.stack };
-        let moment = Moment { time: copy.time, registers, stack, caller: trail.get(1).copied(), memory: &memory };
+        let moment = Moment { time: copy.time, registers, stack, caller: walk.trail.get(1).copied(), memory: &memory };
 
         let mut recoverer = std::mem::take(&mut process.accesses.recoverer);
         let mut locator = Locator { process, modules, tid, time: copy.time, registers };
@@ -189,8 +189,8 @@ impl World {
         is_first_touch: bool,
     ) -> Option<Access> {
         let process = self.processes.get_mut(&pid)?;
-        let (copy, trail, modules) = self.tracer.last_sample();
-        process.accesses.surroundings.note_stack(tid, trail);
+        let (copy, walk, modules) = self.tracer.last_sample();
+        process.accesses.surroundings.note_stack(tid, walk);
         let recovery = Recovery::Reported;
         let guess = Guess { address, anchors: [address; 2], recovery, has_element: true, is_long_shot: false };
         let place =

@@ -45,7 +45,7 @@ impl Process {
         let frames = calls().map(|address| frame(self, address).unwrap_or(RawFrame::Anonymous { address })).collect();
         let is_long = site.addresses.len() >= ascribe_attach::heap::MAX_PATH;
         let failure = (!site.is_whole).then_some(if is_long { Failure::Cut } else { Failure::NoUnwindInfo });
-        let trace = Arc::new(Trace { pid: self.pid, frames, kernel: Vec::new(), failure, is_live_read: false });
+        let trace = Arc::new(Trace { pid: self.pid, frames, failure, ..Trace::default() });
         self.heap.traces.insert(number, trace.clone());
         Some(trace)
     }

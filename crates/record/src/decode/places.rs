@@ -7,7 +7,7 @@ use ascribe_jvm::Member;
 use ascribe_linux::proc::{Mapping, ThreadFiles};
 use ascribe_linux::{Pid, clock};
 use ascribe_native::x86_64::{Register, Registers};
-use ascribe_native::{Memory, ModuleId, SymbolTable};
+use ascribe_native::{Memory, ModuleId, SymbolTable, Walk};
 use rustc_hash::FxHashMap;
 
 use super::modules::Modules;
@@ -58,8 +58,12 @@ pub(super) struct Surroundings {
 }
 
 impl Surroundings {
-    pub fn note_stack(&mut self, tid: Pid, trail: &[(u64, u64)]) {
-        trail.clone_into(self.stacks.entry(tid).or_default());
+    /// A large local is often why a walk fails, and then the last frame's end is known all the same.
+    pub fn note_stack(&mut self, tid: Pid, walk: &Walk) -> &[(u64, u64)] {
+        let trail = self.stacks.entry(tid).or_default();
+        trail.clone_from(&walk.trail);
+        trail.extend(walk.unfinished.filter(|(frame, _)| Some(frame) == walk.trail.last()).map(|(_, end)| (end, 0)));
+        trail
     }
 }
 
@@ -141,8 +145,8 @@ impl World {
         let registers = Some(Registers::frame(blocked.pc, blocked.sp, None));
         let copy = Copy { time: clock::monotonic(), registers, stack, is_exact: true, ..Copy::default() };
         self.tracer.trace(process, copy, Vec::new(), &mut self.out);
-        let (_, trail, modules) = self.tracer.last_sample();
-        process.accesses.surroundings.note_stack(tid, trail);
+        let (_, walk, modules) = self.tracer.last_sample();
+        let trail = &process.accesses.surroundings.note_stack(tid, walk).to_vec();
         local_in(process, modules, trail, None, address)
     }
 

@@ -98,9 +98,9 @@ impl Tracer {
         &self.walk.trail
     }
 
-    /// What was traced last, with its trail.
-    pub fn last_sample(&mut self) -> (&Copy, &[(u64, u64)], &mut Modules) {
-        (&self.last_copy, &self.walk.trail, &mut self.modules)
+    /// What was traced last, with its walk.
+    pub fn last_sample(&mut self) -> (&Copy, &Walk, &mut Modules) {
+        (&self.last_copy, &self.walk, &mut self.modules)
     }
 
     fn first_anonymous(&self) -> Option<usize> {

@@ -21,9 +21,9 @@ use catalog::Catalog;
 pub(crate) use chunks::Chunks;
 use frames::Namer;
 use operators::{Attribution, Attributor, Sampled};
+use regions::Regions;
 use trees::Trees;
 pub(crate) use trees::{Purpose, Reading};
-use regions::Regions;
 use variables::{Tools, Variables};
 
 use crate::decode::{Code, Detail, Entry, Report};
@@ -123,7 +123,8 @@ impl Scribe {
                 self.path.truncate(youngest_java.map(|youngest| youngest + 1).or_else(agent).unwrap_or(usize::MAX));
             }
         }
-        let (operator, mut attributes) = self.operator(track, entry).map(|it| (it.path, it.attributes)).unwrap_or_default();
+        let (operator, mut attributes) =
+            self.operator(track, entry).map(|it| (it.path, it.attributes)).unwrap_or_default();
         let data = self.data(entry, &mut attributes);
         let event = Event {
             time: (entry.time as i64).saturating_add(self.epoch_offset),
@@ -134,6 +135,7 @@ impl Scribe {
             samples: bounded(entry.samples),
             attributes: self.attributes(track, entry, &attributes),
             data,
+            address: entry.access.as_ref().and_then(|access| access.address).map(|address| address as i64),
             operator: self.catalog.use_symbols(operator),
             code: self.catalog.use_path(track, &self.path),
             ..Event::default()

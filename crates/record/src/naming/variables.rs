@@ -53,9 +53,9 @@ fn leaf(catalog: &mut Catalog, named: &Named, unnamed: &str) -> Id {
     catalog.frame(Symbol::new(SymbolKind::Variable, name, "", &named.file), named.line, Mode::Plain)
 }
 
-/// Keeps two digits, so that blocks of many sizes make few sets of attributes.
+/// Keeps three digits, so that blocks of many sizes make few sets of attributes.
 fn rounded(size: u64) -> u64 {
-    let unit = 10u64.pow(size.max(10).ilog10() - 1);
+    let unit = 10u64.pow(size.max(100).ilog10() - 2);
     size.saturating_add(unit / 2) / unit * unit
 }
 
@@ -158,7 +158,13 @@ impl Variables {
     }
 
     /// Adds the access's attributes to `pairs`, and returns its variable's node. `trace` is the accessing code.
-    pub fn name(&mut self, access: &Access, trace: Option<&Trace>, mut tools: Tools, pairs: &mut Vec<(String, String)>) -> Option<Id> {
+    pub fn name(
+        &mut self,
+        access: &Access,
+        trace: Option<&Trace>,
+        mut tools: Tools,
+        pairs: &mut Vec<(String, String)>,
+    ) -> Option<Id> {
         if let Some(&RawFrame::Native { module, .. }) = trace.and_then(|trace| trace.frames.first()) {
             self.note_missing_debug_data(module, &mut tools);
         }
