@@ -12,7 +12,7 @@ const C: &str = "cc -g -Wall -Wextra -Werror";
 fn error(recorded: &Recorded, stacks: &Stacks) -> (f64, Vec<(String, f64, f64)>) {
     let truth = recorded.stdout.lines().filter_map(|line| line.strip_prefix("truth ")?.split_once(' '));
     let shares: Vec<_> =
-        truth.map(|(name, it)| (name.to_owned(), it.parse().unwrap(), stacks.share(&[name]))).collect();
+        truth.map(|(name, it)| (name.to_owned(), it.parse::<f64>().unwrap(), stacks.share(&[name]))).collect();
     assert!(shares.len() >= 3, "{}", recorded.stdout);
     let named: f64 = shares.iter().map(|(.., seen)| seen).sum();
     assert!(named > 0.8, "{shares:?}\n{}", recorded.profile.text());

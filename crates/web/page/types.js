@@ -58,6 +58,7 @@
  * @property {{}} findings
  * @property {{}} split
  * @property {Chart} activity
+ * @property {Chart} positions
  * @property {{}} spans
  * @property {Chart} spanLanes
  * @property {Chart & { limit: number }} tracks
@@ -74,6 +75,8 @@
  * @property {Sums} sums
  * @property {{ name: string, unit: Unit, total: number }[]} metrics
  * @property {{ list: Finding[], fixed: boolean }} findings `fixed` if they do not follow the time range.
+ * @property {{ path: Pick<Label, "name" | "file" | "line">[], statement: string | null, overTime: number[][],
+ *   threads: { tid: number, rank: number | null, parts: number[] }[] }} positions Of one variable, by its equal parts.
  * @property {Lane[]} split Each has one value.
  * @property {{ list: SpanStatistics[], fixed: boolean }} spans `fixed` if they do not follow the filters.
  * @property {SpanLane[]} spanLanes

@@ -162,7 +162,7 @@ impl Viewer {
             Question::SpanLanes(chart) => {
                 json!(spans::lanes(profile, &query, chart.range.window(profile), self.buckets(&chart).width()))
             }
-            Question::Positions(chart) => json!(profile.select(&query)?.positions(self.buckets(&chart))),
+            Question::Positions(chart) => self.positions(&query, &chart)?,
             Question::Outline(question) => self.outline(&query, &question)?,
             Question::Costs(question) => self.costs(&query, &question)?,
             Question::Diff { normalise } => {
@@ -246,6 +246,18 @@ impl Viewer {
         );
         let matched = search.map(|search| tree.matched(labels.matcher(&search)));
         Ok(json!({ "rows": rows.collect::<Vec<_>>(), "count": costs.len(), "matched": matched }))
+    }
+
+    fn positions(&self, query: &Query, chart: &Chart) -> Result<Value, QueryError> {
+        let positions = self.profile.select(query)?.positions(self.buckets(chart));
+        let statement = positions.path.last().and_then(|named| {
+            Some(
+                self.sources.find(named.file)?.text.lines().nth(named.line.checked_sub(1)? as usize)?.trim().to_owned(),
+            )
+        });
+        let mut answer = json!(positions);
+        answer["statement"] = json!(statement);
+        Ok(answer)
     }
 
     /// The page names a frame and never a file, so only files that the profile names can be asked for.

@@ -2,6 +2,7 @@
 
 import { outline } from "./outline.js";
 import { matcher } from "./parse.js";
+import { positions } from "./positions.js";
 import { select } from "./select.js";
 import { labelOf, labelOrder } from "./snapshot.js";
 import { activity, tracks } from "./timeline.js";
@@ -50,6 +51,7 @@ export function answerer(snapshot) {
     split: (_, query) =>
       activity(snapshot, { range: snapshot.about.span ?? { from: 0, to: 1 }, buckets: 1 }, query).lanes,
     activity: (chart, query) => activity(snapshot, chart, query),
+    positions: (chart, query) => positions(snapshot, chart, query),
     tracks: (chart, query) => tracks(snapshot, chart, query),
     source: ({ frame }, query) => source(snapshot, treeOf({ ...query, by: ["line"] }), frame),
     sums(_, query) {

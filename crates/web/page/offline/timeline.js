@@ -77,7 +77,7 @@ function everything(snapshot, metric, filters) {
 }
 
 /** @param {Chart} chart */
-function bucketsOf({ range: { from, to }, buckets }) {
+export function bucketsOf({ range: { from, to }, buckets }) {
   const width = Math.max(1, Math.ceil((to - from) / buckets));
   /**
    * @param {Event} event

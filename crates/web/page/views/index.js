@@ -10,8 +10,9 @@ import { source } from "./source.js";
 import { spans } from "./spans.js";
 import { timeline } from "./timeline.js";
 import { tree } from "./tree.js";
+import { variables } from "./variables.js";
 
-const VIEWS = [diffFlame, diffTable, overview, flame, tree, methods, callers, source, timeline, spans];
+const VIEWS = [diffFlame, diffTable, overview, variables, flame, tree, methods, callers, source, timeline, spans];
 
 /** @param {import("../types.js").About} about */
 export function viewsOf(about) {
