@@ -26,7 +26,7 @@ pub struct QueryArgs {
     metric: Option<String>,
     /// Group by these axes, each nested under the one before: code, line, thread, tid, role, process, rank, host,
     /// operator, data, kernel, state, class, stack, span, variable, field, storage, part, locality, level,
-    /// region, activity, label:KEY [default: code]
+    /// region, activity, waste, label:KEY [default: code]
     #[arg(long, value_name = "AXIS,..", value_delimiter = ',')]
     by: Vec<String>,
     /// Keep only stacks with a matching frame

@@ -1,5 +1,6 @@
 //! `ascribe record` on real programs. `scripts/setup` installs what they need.
 
+mod accel;
 mod attach;
 mod data;
 mod faults;

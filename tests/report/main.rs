@@ -6,3 +6,4 @@ mod fixture;
 mod server;
 mod spans;
 mod terminal;
+mod tornado;

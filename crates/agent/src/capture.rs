@@ -29,7 +29,7 @@ pub fn here<T>(work: impl FnOnce(&Snapshot) -> T) -> T {
     x86_64::with_own_registers(|registers| work(&Snapshot::new(registers)))
 }
 
-fn stack_size(stack_pointer: usize) -> usize {
+pub fn stack_size(stack_pointer: usize) -> usize {
     // glibc keeps every thread's descriptor, but the first's, right above its stack.
     // SAFETY: pthread_self only reads the thread pointer.
     let descriptor = unsafe { libc::pthread_self() } as usize;

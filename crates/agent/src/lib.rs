@@ -4,6 +4,7 @@
 //! file open, and waits for the recorder only at exit. Every way in goes through [`entry::guarded`].
 
 mod capture;
+mod device;
 mod entry;
 mod exit;
 mod functions;

@@ -52,6 +52,30 @@ pub fn with_own_registers<T>(work: impl FnOnce(&Registers) -> T) -> T {
     work(&registers)
 }
 
+/// Copies `source` into `known` if they differ, and returns whether they did. It calls no `memcmp`, since a sanitizer's
+/// would object to reading another function's frame.
+///
+/// # Safety
+/// `source` must be readable.
+#[inline(always)]
+pub unsafe fn update_block(known: &mut [u64; 8], source: *const [u64; 8]) -> bool {
+    use std::arch::x86_64::{__m128i, _mm_and_si128, _mm_cmpeq_epi8, _mm_movemask_epi8};
+
+    let known = std::ptr::from_mut(known).cast::<[__m128i; 4]>();
+    // SAFETY: both have 64 bytes, and every x86-64 processor has these instructions.
+    unsafe {
+        let (new, old) = (source.cast::<[__m128i; 4]>().read_unaligned(), known.read_unaligned());
+        let equal = |first: usize| {
+            _mm_and_si128(_mm_cmpeq_epi8(new[first], old[first]), _mm_cmpeq_epi8(new[first + 1], old[first + 1]))
+        };
+        let differs = _mm_movemask_epi8(_mm_and_si128(equal(0), equal(2))) != 0xffff;
+        if differs {
+            known.write_unaligned(new);
+        }
+        differs
+    }
+}
+
 /// The address in a coloured pointer of generational ZGC. The one set "remapped" bit, among bits 12 to 15, says where
 /// the address begins.
 pub fn uncolour(pointer: usize) -> usize {

@@ -1,4 +1,5 @@
 mod channel;
+mod devices;
 mod error;
 mod library;
 mod listener;
@@ -6,6 +7,7 @@ mod running;
 
 pub use ascribe_wire::{Capture, Config, FrozenChunk, MAX_STACK, NoteCode, OBJECT_IDS, Record, heap, pattern, tags};
 pub use channel::Channel;
+pub use devices::is_cuda_taken;
 pub use error::Error;
 pub use library::is_agent;
 pub use listener::Listener;

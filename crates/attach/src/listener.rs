@@ -65,6 +65,9 @@ impl Listener {
             // AddressSanitizer otherwise refuses to start behind a preloaded library.
             variables.push(extended("ASAN_OPTIONS", ":", "verify_asan_link_order=0"));
         }
+        if self.invitation.config.devices {
+            variables.extend(crate::devices::environment(&self.library));
+        }
         variables
     }
 
@@ -142,7 +145,7 @@ fn preloaded_first(libraries: &str) -> (OsString, OsString) {
     ("LD_PRELOAD".into(), value)
 }
 
-fn extended(name: &str, separator: &str, addition: &str) -> (OsString, OsString) {
+pub(crate) fn extended(name: &str, separator: &str, addition: &str) -> (OsString, OsString) {
     let mut value = env::var_os(name).unwrap_or_default();
     if !value.is_empty() {
         value.push(separator);

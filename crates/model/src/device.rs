@@ -1,5 +1,8 @@
 //! The names that end a `kernel` path which is no kernel's. Before them come the device, and a task graph if any.
 
+/// What `-e` calls the source that records devices.
+pub const SOURCE: &str = "accel";
+
 pub const COPY_IN: &str = "copy in";
 pub const COPY_OUT: &str = "copy out";
 /// Within a device, or between two.
@@ -8,6 +11,8 @@ pub const FILL: &str = "fill memory";
 /// It follows a task, not a graph.
 pub const BUILD: &str = "build program";
 pub const ALLOCATION: &str = "allocate memory";
+/// What is of a graph's execution as a whole.
+pub const EXECUTION: &str = "execute graph";
 /// Energy that a meter measured while none of the program's kernels ran.
 pub const NO_KERNEL: &str = "[no kernel]";
 

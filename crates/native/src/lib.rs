@@ -17,5 +17,5 @@ pub use memory::{Memory, Snapshot};
 pub use module::{Module, ModuleId, Origin};
 pub use space::{AddressSpace, ModuleSource, NativeUnwinder, Region};
 pub use stack::Stack;
-pub use symbols::{Location, PerfMap, Section, SymbolTable, Symbolizer};
+pub use symbols::{Location, PerfMap, Section, SymbolTable, Symbolizer, demangle};
 pub use walk::{Cursor, Entered, Failure, RawFrame, Step, Unwinder, Walk};

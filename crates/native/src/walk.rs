@@ -96,6 +96,8 @@ pub struct Walk {
     pub frames: Vec<RawFrame>,
     /// The stack pointer and pc of each frame that was stepped to.
     pub trail: Vec<(u64, u64)>,
+    /// The addresses of the words, other than return addresses, that have told which code a frame was running.
+    pub naming_slots: Vec<u64>,
     /// A frame without unwind information was passed by reading its code, or by its frame pointer.
     pub guessed: bool,
     /// Set at a runtime's outermost frame: the count of frames up to there. The walk is whole even if the native
@@ -157,6 +159,7 @@ impl Walk {
     ) -> Result<(), Failure> {
         self.frames.clear();
         self.trail.clear();
+        self.naming_slots.clear();
         self.alternatives.clear();
         (self.guessed, self.runtime_root) = (false, None);
 

@@ -64,6 +64,7 @@ impl Axis {
         (access::SHARING, Self::Attribute(access::SHARING)),
         (parallel::REGION, Self::Attribute(parallel::REGION)),
         (parallel::ACTIVITY, Self::Attribute(parallel::ACTIVITY)),
+        (ascribe_model::Attributes::WASTE, Self::Attribute(ascribe_model::Attributes::WASTE)),
     ];
 
     pub(crate) fn choices() -> String {

@@ -32,10 +32,12 @@ pub struct Finding {
 /// The largest saving first.
 pub fn find(profile: &Profile, window: Window) -> Vec<Finding> {
     let range = profile.span.map(|span| span.intersect(window));
-    let Some(range) = range.filter(|range| range.length() >= SHORTEST_RUN) else { return Vec::new() };
-    let facts = Facts::gather(profile, window, range);
-    let mut findings: Vec<_> = RULES.iter().filter_map(|rule| rule(&facts)).collect();
-    findings.extend(crate::variables::findings::find(profile, window));
+    let mut findings = crate::device::findings(profile, window);
+    if let Some(range) = range.filter(|range| range.length() >= SHORTEST_RUN) {
+        let facts = Facts::gather(profile, window, range);
+        findings.extend(RULES.iter().filter_map(|rule| rule(&facts)));
+        findings.extend(crate::variables::findings::find(profile, window));
+    }
     findings.sort_by_key(|finding| -finding.saving);
     findings
 }

@@ -5,6 +5,7 @@
 
 pub mod amount;
 mod axis;
+pub mod device;
 pub mod diff;
 mod error;
 mod events;

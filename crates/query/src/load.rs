@@ -11,7 +11,7 @@ use crate::findings::Warmup;
 use crate::forest::{self, ForestBuilder, Path};
 use crate::node_table::PREFETCHED;
 use crate::profile::{Context, TrackRow};
-use crate::{LabelId, Labels, LoadError, Profile, Quality, Window, variables};
+use crate::{LabelId, Labels, LoadError, Profile, Quality, Window, device, variables};
 
 /// How much of the events to keep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +56,8 @@ pub struct Loader {
     series_indexes: FxHashMap<Id, usize>,
     span: Window,
     warmup: Warmup,
+    /// Only for the viewer, which asks for all events.
+    links: Option<device::Links>,
     diagnostics: Vec<Diagnostic>,
     totals: BTreeMap<String, i64>,
 }
@@ -82,6 +84,7 @@ impl Loader {
             series_indexes: FxHashMap::default(),
             span: Window { from: i64::MAX, to: i64::MIN },
             warmup: Warmup::default(),
+            links: (detail == Detail::Events).then(device::Links::default),
             diagnostics: Vec::new(),
             totals: BTreeMap::new(),
         }
@@ -149,6 +152,7 @@ impl Loader {
             contexts: self.contexts,
             series: self.series.into_iter().map(SeriesBuilder::finish).collect(),
             warmup: self.warmup,
+            links: self.links.unwrap_or_default(),
         };
         let has = |name| profile.series_named(name).is_some_and(|series| !series.is_empty());
         if profile.runs.len() > 1 && has(metric::SAMPLES) && has(metric::CPU) {
@@ -169,6 +173,9 @@ impl Loader {
     }
 
     fn add_metric(&mut self, metric: Metric) -> Result<(), LoadError> {
+        if device::is_metric(&metric.name) {
+            self.detail = Detail::Events;
+        }
         let known = self.series.iter().position(|known| known.series.name == metric.name);
         self.series_indexes.insert(metric.id, known.unwrap_or(self.series.len()));
         match known {
@@ -213,6 +220,10 @@ impl Loader {
             self.series[series].add(row, self.detail)?;
             if time > 0 {
                 self.span = Window { from: self.span.from.min(time), to: self.span.to.max(time + duration.max(1)) };
+            }
+            if let (Some(link), Some(links)) = (event.link, &mut self.links) {
+                let track = self.contexts[row.context as usize].track;
+                links.add(link, self.tracks[track as usize].role, (track, time));
             }
             if Some(series) == cpu {
                 let track = self.contexts[row.context as usize].track;

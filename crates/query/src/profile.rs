@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ascribe_model::{Attributes, Diagnostic, RunInfo, Track, Unit, metric};
+use ascribe_model::{Attributes, Diagnostic, RunInfo, Track, Unit, device, metric};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -31,6 +31,7 @@ pub struct Profile {
     pub(crate) warmup: Warmup,
     /// By `data` node.
     pub(crate) variable_labels: FxHashMap<u32, LabelId>,
+    pub(crate) links: crate::device::Links,
 }
 
 pub(crate) struct Context {
@@ -91,12 +92,9 @@ impl Profile {
     pub fn metrics(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.series.iter().map(|series| series.name.as_str()).collect();
         let sources = self.runs.first().map_or(&[][..], |run| &run.sources);
-        let rank = |name: &str| {
-            sources
-                .iter()
-                .position(|source| source == name || (&**source, name) == ("data", metric::MEMORY))
-                .unwrap_or(sources.len())
-        };
+        let defaults = [("data", metric::MEMORY), (device::SOURCE, metric::KERNEL_TIME)];
+        let is_of = |name: &str, source: &str| source == name || defaults.contains(&(source, name));
+        let rank = |name: &str| sources.iter().position(|source| is_of(name, source)).unwrap_or(sources.len());
         names.sort_by_key(|&name| (rank(name), name != metric::CPU, name == metric::SPAN));
         if self.series_named(metric::SAMPLES).is_none() && self.sampled().is_some() {
             names.push(metric::SAMPLES);

@@ -144,6 +144,12 @@ pub fn checks() -> Vec<Check> {
         check("Java frames", reading_memory()),
         check("wall clock", wall),
         check("java", java()),
+        check(
+            "energy",
+            ascribe_accel::energy::survey()
+                .map(|meters| meters.join(", "))
+                .map_err(|why| format!("not measured by -e accel, since {why}")),
+        ),
     ]);
     checks
 }

@@ -24,6 +24,7 @@ pub enum SourceKind {
     Lock,
     Calls,
     Data,
+    Accel,
     /// Any perf event. Without a period, one that suits it is chosen.
     Counter {
         name: String,
@@ -32,8 +33,15 @@ pub enum SourceKind {
     },
 }
 
-const BUILT_IN: [SourceKind; 6] =
-    [SourceKind::Cpu, SourceKind::Wall, SourceKind::Alloc, SourceKind::Lock, SourceKind::Calls, SourceKind::Data];
+const BUILT_IN: [SourceKind; 7] = [
+    SourceKind::Cpu,
+    SourceKind::Wall,
+    SourceKind::Alloc,
+    SourceKind::Lock,
+    SourceKind::Calls,
+    SourceKind::Data,
+    SourceKind::Accel,
+];
 
 impl fmt::Display for SourceKind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -44,6 +52,7 @@ impl fmt::Display for SourceKind {
             Self::Lock => "lock",
             Self::Calls => "calls",
             Self::Data => "data",
+            Self::Accel => ascribe_model::device::SOURCE,
             Self::Counter { name, .. } => name,
         })
     }
@@ -65,7 +74,7 @@ impl FromStr for SourceKind {
         let counter = Counter::named(name).ok_or_else(|| {
             let events = Counter::generic_names().collect::<Vec<_>>().join(", ");
             format!(
-                "the sources are cpu, wall, alloc, lock, calls, data, and the perf events that `perf list` names, such as {events}"
+                "the sources are cpu, wall, alloc, lock, calls, data, accel, and the perf events that `perf list` names, such as {events}"
             )
         })?;
         Ok(Self::Counter { name: name.into(), counter, period: period.map(parse_period).transpose()? })

@@ -78,6 +78,7 @@ impl Capture {
             calls: options.has(&SourceKind::Calls).then(|| options.calls.clone()),
             spans: options.spans.clone(),
             variables: options.has(&SourceKind::Data),
+            devices: options.has(&SourceKind::Accel) && matches!(options.target, Target::Launch(_)),
         };
         Ok(Self { sampler, denial, agent })
     }
@@ -88,13 +89,14 @@ impl Capture {
             Some(why) => format!("{why}\nSampling without perf events"),
             None => "--engine signal".into(),
         };
-        let Config { alloc_interval, lock_threshold, cpu_timer, recompile, .. } = self.agent;
+        let Config { alloc_interval, lock_threshold, cpu_timer, recompile, devices, .. } = self.agent;
         let needs = [
             cpu_timer.map(|_| timers),
             alloc_interval.map(|_| "-e alloc".into()),
             lock_threshold.map(|_| "-e lock".into()),
             self.agent.calls.as_ref().map(|_| "-e calls".into()),
             self.agent.spans.first().map(|_| "--span".into()),
+            devices.then(|| "-e accel".into()),
         ];
         needs.into_iter().flatten().next().or(recompile.then(|| "--recompile".into()))
     }

@@ -54,6 +54,7 @@ pub struct Report<'p> {
     pub(crate) callers: Option<Vec<Row<'p>>>,
     pub(crate) tags: Vec<crate::tags::TagRow<'p>>,
     pub(crate) spans: Vec<SpanStatistics<'p>>,
+    pub(crate) device: Option<ascribe_query::device::Summary<'p>>,
     pub(crate) metrics: Vec<MetricTotal>,
     pub(crate) breakdowns: Vec<Breakdown<'p>>,
     pub(crate) spread: Vec<Spread<'p>>,
@@ -153,6 +154,8 @@ impl<'p> Report<'p> {
             message: &diagnostic.message,
             count: diagnostic.count,
         });
+        let mut device = profile.device_summary(query, selection.window);
+        device.iter_mut().for_each(|device| device.truncate(top));
         Self {
             schema: SCHEMA,
             runs: &profile.runs,
@@ -173,6 +176,7 @@ impl<'p> Report<'p> {
             callers: None,
             tags: Vec::new(),
             spans: Vec::new(),
+            device,
             metrics: Vec::new(),
             breakdowns: Vec::new(),
             spread: Vec::new(),

@@ -43,6 +43,8 @@ pub fn summary(report: &Report, terminal: Terminal) -> String {
     quality(&mut page, report, false);
     if let Some(variables) = &report.variables {
         crate::variables::table(&mut page, variables);
+    } else if let Some(summary) = report.device.as_ref().filter(|summary| !summary.kernels.is_empty()) {
+        crate::device::brief(&mut page, summary);
     } else if report.total != 0 {
         let hot = report.methods.iter().take_while(|row| row.own != 0).count();
         table(&mut page, report, &report.methods[..hot], &format!("method ({})", report.metric));
@@ -111,6 +113,7 @@ fn costs(page: &mut Page, report: &Report) {
     report.parallel.iter().for_each(|it| crate::parallel::section(page, it));
     crate::spread::section(page, report);
     crate::tags::render(page, report);
+    report.device.iter().for_each(|summary| crate::device::render(page, summary));
     page.heading("Hottest methods");
     table(page, report, &report.methods, "method");
     if !has_axes {

@@ -57,6 +57,8 @@
  * @property {{}} metrics
  * @property {{}} findings
  * @property {{}} split
+ * @property {{}} device
+ * @property {{ range: Range, limit: number }} commands
  * @property {Chart} activity
  * @property {Chart} positions
  * @property {{}} spans
@@ -78,6 +80,8 @@
  * @property {{ path: Pick<Label, "name" | "file" | "line">[], statement: string | null, overTime: number[][],
  *   threads: { tid: number, rank: number | null, parts: number[] }[] }} positions Of one variable, by its equal parts.
  * @property {Lane[]} split Each has one value.
+ * @property {{ summary: import("./parts/device-types.js").DeviceSummary | null, fixed: boolean }} device
+ * @property {import("./parts/device-types.js").Commands} commands It may hold more than the range.
  * @property {{ list: SpanStatistics[], fixed: boolean }} spans `fixed` if they do not follow the filters.
  * @property {SpanLane[]} spanLanes
  * @property {{ width: number, lanes: Lane[], stops: Lane[] }} activity

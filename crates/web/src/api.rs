@@ -46,6 +46,11 @@ enum Question {
         limit: usize,
     },
     Spans,
+    Device,
+    Commands {
+        range: Range,
+        limit: usize,
+    },
     #[serde(rename = "spanLanes")]
     SpanLanes(Chart),
     Positions(Chart),
@@ -154,6 +159,14 @@ impl Viewer {
                 let tracks: Vec<_> = profile.tracks().collect();
                 let threads: Vec<_> = lanes.iter().map(|lane| Thread::from(tracks[lane.track])).collect();
                 json!({ "width": buckets.width(), "lanes": lanes, "threads": threads, "count": count })
+            }
+            Question::Device => {
+                let mut summary = profile.device_summary(&query, query.window(profile.origin)?);
+                summary.iter_mut().for_each(|summary| summary.truncate(MAX_ROWS));
+                json!({ "summary": summary, "fixed": false })
+            }
+            Question::Commands { range, limit } => {
+                json!(profile.device_commands(&query, range.window(profile), limit.min(MAX_ROWS)))
             }
             Question::Spans => {
                 let list: Vec<_> = profile.span_statistics(&query).into_iter().take(MAX_ROWS).collect();

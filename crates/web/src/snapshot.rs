@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use ascribe_model::{SymbolKind, Unit, metric};
+use ascribe_query::device;
 use ascribe_query::findings::{self, Finding};
 use ascribe_query::spans::SpanStatistics;
 use ascribe_query::text::command_line;
@@ -20,6 +21,8 @@ const MIN_SLICES: i64 = 2_000;
 /// Before compression. The costliest files come first.
 const SOURCE_BYTES: usize = 1_500_000;
 const SOURCE_FILES: usize = 200;
+/// Beyond this many, neighbouring commands of a device are merged.
+const COMMANDS: usize = 50_000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +35,8 @@ pub(crate) struct Snapshot<'p> {
     findings: Vec<Finding>,
     diffs: Vec<serde_json::Value>,
     spans: Vec<SpanStatistics<'p>>,
+    device: Option<device::Summary<'p>>,
+    commands: device::Commands<'p>,
     span_lanes: Vec<spans::Lane<'p>>,
     threads: Vec<Thread<'p>>,
     /// Name, kind, module and file.
@@ -151,6 +156,8 @@ impl<'p> Snapshot<'p> {
             diffs: base.map_or(Ok(Vec::new()), |base| base.answers(profile, query))?,
             findings: findings::find(profile, selection.window),
             spans: profile.span_statistics(query),
+            device: profile.device_summary(query, selection.window),
+            commands: profile.device_commands(query, selection.window, COMMANDS),
             span_lanes: spans::lanes(profile, query, selection.window, slice),
             threads,
             symbols: packer.symbols.items,

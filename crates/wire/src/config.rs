@@ -22,6 +22,8 @@ pub struct Config {
     pub spans: Vec<String>,
     /// Follow every block of a native program's heap.
     pub variables: bool,
+    /// Follow OpenCL and CUDA.
+    pub devices: bool,
 }
 
 impl Config {
@@ -36,7 +38,8 @@ impl Config {
         let (alloc, lock, cpu) = (number(self.alloc_interval), nanos(self.lock_threshold), nanos(self.cpu_timer));
         let (calls, spans) = (self.calls.as_ref().map(calls::Config::to_text), pattern::to_text(&self.spans));
         let calls = calls.unwrap_or_default();
-        format!("{calls},{spans},{alloc},{lock},{cpu},{},{}", u8::from(self.recompile), u8::from(self.variables))
+        let [recompile, variables, devices] = [self.recompile, self.variables, self.devices].map(u8::from);
+        format!("{calls},{spans},{alloc},{lock},{cpu},{recompile},{variables},{devices}")
     }
 
     pub(crate) fn parse(text: &str) -> Option<Config> {
@@ -58,6 +61,7 @@ impl Config {
             cpu_timer: number()?.map(Duration::from_nanos),
             recompile: number()? == Some(1),
             variables: number()? == Some(1),
+            devices: number()? == Some(1),
         })
     }
 }

@@ -18,6 +18,8 @@ pub enum Kind {
     Span,
     Tag,
     Heap,
+    /// Followed by a [`Message`](crate::device::Message).
+    Device,
 }
 
 /// The fields that every record starts with.

@@ -6,6 +6,7 @@
 pub mod calls;
 mod config;
 pub mod control;
+pub mod device;
 mod encode;
 pub mod heap;
 mod invitation;

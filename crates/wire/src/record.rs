@@ -1,6 +1,7 @@
 //! What the agent sends, as the recorder sees it.
 
 use crate::Kind;
+use crate::device::{Field, Message};
 use crate::heap::HeapRecord;
 use crate::tags::TagMessage;
 
@@ -95,10 +96,15 @@ pub enum NoteCode {
     /// A class or a method stays as it was. Unlike the others, this comes once for each.
     NotRewritten,
     TooManySites,
+    CudaUnavailable,
+    /// The program may use commands of OpenCL that pass by the dispatch table.
+    ExtensionUnseen,
+    /// Some uploads were not hashed.
+    UploadsUnchecked,
 }
 
 impl NoteCode {
-    const ALL: [NoteCode; 12] = [
+    const ALL: [NoteCode; 15] = [
         NoteCode::SignalClash,
         NoteCode::TimerFailed,
         NoteCode::StackUnreadable,
@@ -111,6 +117,9 @@ impl NoteCode {
         NoteCode::RewriteFailed,
         NoteCode::NotRewritten,
         NoteCode::TooManySites,
+        NoteCode::CudaUnavailable,
+        NoteCode::ExtensionUnseen,
+        NoteCode::UploadsUnchecked,
     ];
 
     /// A stable name for diagnostics.
@@ -128,6 +137,9 @@ impl NoteCode {
             NoteCode::RewriteFailed => "rewrite-failed",
             NoteCode::NotRewritten => "not-rewritten",
             NoteCode::TooManySites => "too-many-sites",
+            NoteCode::CudaUnavailable => "cuda-unavailable",
+            NoteCode::ExtensionUnseen => "extension-unseen",
+            NoteCode::UploadsUnchecked => "uploads-unchecked",
         }
     }
 }
@@ -187,9 +199,11 @@ pub enum Record {
         time: u64,
         text: String,
     },
+    /// About an accelerator.
+    Device(Message),
 }
 
-pub(crate) struct Decoder<'a>(&'a [u8]);
+pub(crate) struct Decoder<'a>(pub &'a [u8]);
 
 impl<'a> Decoder<'a> {
     pub fn number(&mut self) -> Option<u64> {
@@ -213,13 +227,18 @@ impl<'a> Decoder<'a> {
             *register = self.number()?;
         }
         capture.stack = self.bytes().filter(|stack| stack.len() <= MAX_STACK)?.to_vec();
+        Some(Capture { frozen: self.frozen()?, ..capture })
+    }
+
+    pub fn frozen(&mut self) -> Option<Vec<FrozenChunk>> {
+        let mut chunks = Vec::new();
         for _ in 0..self.number()? {
             let (sp, bottom) = (self.small_number()?, self.small_number()?);
             let words: Vec<u64> = self.bytes()?.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
             let pc = words.get(1).copied().unwrap_or_default();
-            capture.frozen.push(FrozenChunk { sp, bottom, pc, words });
+            chunks.push(FrozenChunk { sp, bottom, pc, words });
         }
-        Some(capture)
+        Some(chunks)
     }
 }
 
@@ -241,6 +260,7 @@ impl Record {
             Kind::Span,
             Kind::Tag,
             Kind::Heap,
+            Kind::Device,
         ];
         Some(match kinds.into_iter().find(|&known| known as u64 == kind)? {
             Kind::Cpu => Record::Cpu { capture: input.capture()?, weight_ns: value },
@@ -257,6 +277,7 @@ impl Record {
             Kind::Finished => Record::Finished,
             Kind::Heap => Record::Heap(HeapRecord::decode(value, detail, input.0)?),
             Kind::Spark => Record::Spark { tid: detail.try_into().ok()?, time: value, text },
+            Kind::Device => Record::Device(Message::read(&mut input)?),
         })
     }
 }

@@ -31,6 +31,7 @@ Examples:
   ascribe record -e calls -- java Main           Every call, counted in its context
   ascribe record --span Shop.checkout -p 4242    Each invocation of a method, timed beside the samples
   ascribe record -e data -- ./solver             The variables that it stalls on
+  ascribe record -e accel -- ./train             OpenCL and CUDA, beside CPU samples
   ascribe record -e page-faults -- ./solver      Any perf event
   ascribe record --rotate 1m --keep 60 -p 4242   Continuously, keeping the last hour";
 
@@ -48,7 +49,7 @@ enum EngineName {
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("target").required(true))]
 pub struct Args {
-    /// What to record: cpu, wall, alloc, lock, calls, data, or a perf event as EVENT[@PERIOD]
+    /// What to record: cpu, wall, alloc, lock, calls, data, accel, or a perf event as EVENT[@PERIOD]
     #[arg(short = 'e', long = "event", value_name = "SOURCE,..", value_delimiter = ',', default_value = "cpu")]
     sources: Vec<SourceKind>,
     /// CPU time between samples [default: 1ms, and 10ms in an MPI rank]
@@ -113,8 +114,9 @@ impl Args {
             return Err(Mistake(format!("-e names {name} twice: name each source once")));
         }
         let (calls, spans) = self.exact.into_options(self.sources.contains(&SourceKind::Calls), self.pid.is_some())?;
-        // Stalls are a part of the CPU time, and mean little without it.
-        if self.sources.contains(&SourceKind::Data) && !self.sources.contains(&SourceKind::Cpu) {
+        // Stalls are a part of the CPU time, and a device's idle time is explained by it.
+        let needs_cpu = [SourceKind::Data, SourceKind::Accel].iter().any(|source| self.sources.contains(source));
+        if needs_cpu && !self.sources.contains(&SourceKind::Cpu) {
             self.sources.push(SourceKind::Cpu);
         }
         let rank = job.map(|job| job.rank);

@@ -47,6 +47,7 @@ struct Layout {
     /// The address that tells a plain `JavaThread` from other threads.
     vtable: usize,
     thread_object: usize,
+    mounted_thread: usize,
     references: References,
     continuation: usize,
     tail: usize,
@@ -145,6 +146,7 @@ impl Layout {
             thread_key: (0..KEYS).find(|&key| thread_value(key) == java_thread)?,
             vtable: memory::word(java_thread)?,
             thread_object: jvm.structs.offset(c"JavaThread", c"_threadObj")?,
+            mounted_thread: jvm.structs.offset(c"JavaThread", c"_vthread")?,
             references: References::find(jvm.structs)?,
             continuation: offset(thread, c"cont", c"Ljdk/internal/vm/Continuation;")?,
             tail: offset(jni.class(c"jdk/internal/vm/Continuation")?, c"tail", CHUNK)?,
@@ -156,13 +158,28 @@ impl Layout {
         })
     }
 
-    fn youngest_chunk(&self) -> Option<usize> {
+    /// One of the calling thread's handles, if it is a plain Java thread.
+    fn handle(&self, offset: usize) -> Option<usize> {
         let thread = thread_value(self.thread_key) as *const usize;
         // SAFETY: HotSpot clears the key before it frees the Thread, and the vtable shows that it has the field.
-        let handle = unsafe {
+        unsafe {
             thread.as_ref().filter(|&&vtable| vtable == self.vtable)?;
-            thread.byte_add(self.thread_object).read_volatile()
+            Some(thread.byte_add(offset).read_volatile())
+        }
+    }
+
+    /// It makes no system call, and may be true in vain while a collector is at work.
+    fn is_mounted(&self) -> bool {
+        let object = |offset| {
+            let handle = self.handle(offset).filter(|&handle| handle != 0)?;
+            // SAFETY: a living thread's handles point into storage that is freed only after it has ended.
+            Some(unsafe { (handle as *const usize).read_volatile() })
         };
+        object(self.mounted_thread) != object(self.thread_object)
+    }
+
+    fn youngest_chunk(&self) -> Option<usize> {
+        let handle = self.handle(self.thread_object)?;
         let continuation = self.references.field(self.references.root(handle)? + self.continuation)?;
         self.references.field(continuation + self.tail)
     }
@@ -189,6 +206,12 @@ fn thread_value(key: libc::pthread_key_t) -> usize {
 }
 
 impl Frozen {
+    /// Nothing if there are none, which is quickly told on a platform thread.
+    pub fn if_mounted() -> Option<Frozen> {
+        let may_be_mounted = LAYOUT.get().is_none_or(|layout| layout.as_ref().is_some_and(Layout::is_mounted));
+        may_be_mounted.then(Frozen::of_this_thread).filter(|frozen| frozen.count > 0)
+    }
+
     pub fn of_this_thread() -> Frozen {
         let mut frozen = Frozen::default();
         let Some(Some(layout)) = LAYOUT.get() else {

@@ -73,11 +73,14 @@ impl Jvmti {
         45 fn allocate(size: i64, memory: &mut *mut u8) -> i32;
         46 fn deallocate(memory: *const c_void) -> i32;
         47 fn get_class_signature(class: Object, signature: &mut *const c_char, generic: *mut c_void) -> i32;
+        63 fn get_method_name(method: Method, name: &mut *const c_char, signature: usize, generic: usize) -> i32;
         64 fn get_method_declaring_class(method: Method, class: &mut Option<Object>) -> i32;
         77 fn get_loaded_classes(count: &mut i32, classes: &mut *const Object) -> i32;
         99 fn get_all_stack_traces(depth: i32, stacks: &mut *const StackInfo, count: &mut i32) -> i32;
+        103 fn get_stack_trace(thread: Option<Object>, from: i32, room: i32, frames: *mut Frame, count: &mut i32) -> i32;
         105 fn get_tag(object: Object, tag: &mut i64) -> i32;
         106 pub fn set_tag(object: Object, tag: i64) -> i32;
+        113 fn get_tagged(length: i32, tags: &i64, count: &mut i32, objects: &mut *const Object, tags_of: usize) -> i32;
         114 fn follow(filter: i32, class: usize, start: usize, callbacks: &[usize; 16], context: *mut c_void) -> i32;
         121 fn set_event_callbacks(callbacks: *const usize, size: i32) -> i32;
         122 pub fn generate_events(event: i32) -> i32;
@@ -208,12 +211,42 @@ impl Jvmti {
     pub fn property(self, name: &CStr) -> Option<String> {
         let mut value = ptr::null();
         (self.get_system_property(name.as_ptr(), &mut value) == 0 && !value.is_null()).then_some(())?;
-        // SAFETY: the call succeeded, so this is a C string for the caller to free.
+        // SAFETY: the call succeeded.
+        unsafe { self.consume_text(value) }
+    }
+
+    pub fn method_name(self, method: Method) -> Option<String> {
+        let mut name = ptr::null();
+        (self.get_method_name(method, &mut name, 0, 0) == 0).then_some(())?;
+        // SAFETY: the call succeeded.
+        unsafe { self.consume_text(name) }
+    }
+
+    /// # Safety
+    /// `text` must be a C string that a function of this environment returned.
+    unsafe fn consume_text(self, text: *const c_char) -> Option<String> {
+        // SAFETY: the caller's promise.
         unsafe {
-            self.consume(value.cast(), CStr::from_ptr(value).count_bytes(), |bytes| {
-                String::from_utf8_lossy(bytes).into_owned()
-            })
+            self.consume(text.cast(), CStr::from_ptr(text).count_bytes(), |it| String::from_utf8_lossy(it).into())
         }
+    }
+
+    /// The youngest of the calling thread.
+    pub fn own_methods(self, most: usize) -> Vec<Method> {
+        let (mut frames, mut count) = (Vec::<Frame>::with_capacity(most), 0);
+        if self.get_stack_trace(None, 0, most as i32, frames.as_mut_ptr(), &mut count) == 0 {
+            // SAFETY: the call has written this many frames, and no more than there is room for.
+            unsafe { frames.set_len(count as usize) };
+        }
+        frames.iter().map(|frame| frame.method).collect()
+    }
+
+    /// A local reference to an object with this tag.
+    pub fn tagged(self, tag: i64) -> Option<Object> {
+        let (mut count, mut objects) = (0, ptr::null());
+        self.get_tagged(1, &tag, &mut count, &mut objects, 0);
+        // SAFETY: the call has set both, or neither.
+        unsafe { self.consume(objects, count as usize, |objects| objects.first().copied())? }
     }
 
     /// Local references to all classes.

@@ -15,6 +15,7 @@ mod service;
 mod spans;
 mod spark;
 mod tags;
+mod tornado;
 mod vmstructs;
 mod waits;
 
@@ -35,6 +36,7 @@ pub use calls::RoomierStack;
 pub use frozen::Frozen;
 use jni::{Jni, Object, Vm};
 use jvmti::{Event, Jvmti};
+pub use tornado::tornado_task;
 use vmstructs::VmStructs;
 
 /// It outlives sessions, so that attaching again and again adds nothing to the process.

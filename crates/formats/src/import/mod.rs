@@ -5,6 +5,7 @@ mod fault;
 mod input;
 mod limits;
 mod sink;
+mod tornado;
 mod unicode;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ use input::{Head, Input};
 use sink::Sink;
 
 /// The first that recognises a file reads it, so the least particular come last.
-const FORMATS: &[&dyn Format] = &[&collapsed::Collapsed];
+const FORMATS: &[&dyn Format] = &[&tornado::Tornado, &collapsed::Collapsed];
 
 trait Format {
     /// As it would stand in a list of what ascribe reads.

@@ -148,6 +148,8 @@ impl JavaUnwinder<'_> {
         let pointers = [registers.get(Register::R13).filter(|_| is_interrupted), saved];
         let strict = cursor.entered == Entered::FromManaged;
         walk.frames.push(self.interpreted_frame(method, pointers, strict).ok_or(Failure::BadFrame)?);
+        let slots = [METHOD_SLOT, self.jvm.layout.interpreter.bytecode_pointer_slot];
+        walk.naming_slots.extend(slots.map(|index| bp.wrapping_add_signed(index * 8)));
         if sender_sp <= bp {
             return Err(Failure::BadFrame);
         }

@@ -9,7 +9,7 @@ mod table;
 use std::ops::Range;
 use std::sync::Arc;
 
-use demangle::demangle;
+pub use demangle::demangle;
 use dwarf::Dwarf;
 pub use dwarf::Section;
 pub(crate) use dwarf::debug_section;

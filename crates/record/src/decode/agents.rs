@@ -140,7 +140,13 @@ impl Decoder {
                     .warn("not-rewritten-total", "classes or methods could not be rewritten, and run as they are");
             }
             Record::Note { code: NoteCode::AllocUnsupported, .. } if self.watch_refills(pid).is_some() => {}
-            Record::Note { code, message } => self.world.out.note(Diagnostic::warning(code.name(), message)),
+            Record::Note { code, message } => {
+                if code == NoteCode::CudaUnavailable {
+                    self.offer(clock::monotonic(), pid, pid, Observed::CudaUnavailable);
+                }
+                self.world.out.note(Diagnostic::warning(code.name(), message));
+            }
+            Record::Device(message) => self.offer(clock::monotonic(), pid, pid, Observed::Device(message)),
             Record::Finished => {
                 let agent = self.world.processes.get_mut(&pid).and_then(|process| process.agent.as_mut());
                 agent.into_iter().for_each(|agent| agent.has_finished = true);

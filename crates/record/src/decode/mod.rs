@@ -4,6 +4,7 @@ mod access;
 mod agents;
 mod census;
 mod changes;
+mod devices;
 mod exact;
 mod heap;
 mod live_read;

@@ -91,6 +91,7 @@ pub(crate) struct Report {
     /// With their tracks.
     pub entries: Vec<(Id, Entry)>,
     pub readings: Vec<Reading>,
+    pub charges: Vec<ascribe_accel::Charge<Arc<Trace>>>,
     pub ended_tracks: Vec<Id>,
     pub ended_processes: Vec<Pid>,
 }

@@ -68,6 +68,7 @@ pub(crate) struct Process {
     /// It compiled code before we could ask for exact inlining data.
     pub(super) has_older_code: bool,
     pub(super) has_jit_map: bool,
+    pub has_opencl_driver: bool,
     /// Empty unless it has a PID namespace of its own: our ids of its threads, by its ids.
     outer_ids: Option<FxHashMap<Pid, Pid>>,
     mappings_pace: Pace,
@@ -94,6 +95,7 @@ impl Process {
             accesses: Accesses::default(),
             has_older_code: false,
             has_jit_map: false,
+            has_opencl_driver: false,
             outer_ids: None,
             mappings_pace: Pace::default(),
             ids_pace: Pace::default(),
@@ -117,6 +119,7 @@ impl Process {
         if path.ends_with("/libjvm.so") && !self.has_jvm() {
             (self.runtime, self.jvm_library) = (Runtime::unread(), Some(start));
         }
+        self.has_opencl_driver |= super::devices::is_opencl_driver(&path);
         self.space.map(Region { start, end, file_offset, inode, path });
     }
 

@@ -103,6 +103,10 @@ impl Tracer {
         (&self.last_copy, &self.walk, &mut self.modules)
     }
 
+    pub fn naming_slots(&self) -> &[u64] {
+        &self.walk.naming_slots
+    }
+
     fn first_anonymous(&self) -> Option<usize> {
         self.walk.frames.iter().position(|frame| matches!(frame, RawFrame::Anonymous { .. }))
     }

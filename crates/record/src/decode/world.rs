@@ -200,12 +200,18 @@ impl World {
         (trace, extent)
     }
 
-    pub fn emit(&mut self, pid: Pid, tid: Pid, entry: Entry) {
-        let thread = self.thread(pid, tid, entry.time);
-        let (id, track) = (thread.track.id, (!thread.is_announced).then(|| thread.track.clone()));
+    /// The track of a thread that is about to get an event.
+    pub(super) fn announce(&mut self, pid: Pid, tid: Pid, time: u64) -> &Track {
+        let thread = self.thread(pid, tid, time);
+        let new = (!thread.is_announced).then(|| thread.track.clone());
         thread.has_changed &= thread.is_announced;
         thread.is_announced = true;
-        self.out.batch.tracks.extend(track);
+        self.out.batch.tracks.extend(new);
+        &self.thread(pid, tid, time).track
+    }
+
+    pub fn emit(&mut self, pid: Pid, tid: Pid, entry: Entry) {
+        let id = self.announce(pid, tid, entry.time).id;
         self.out.entries.push((id, entry));
     }
 

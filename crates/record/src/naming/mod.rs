@@ -1,6 +1,7 @@
 //! The thread that names frames and writes the profile. It may stall on a large debug file without harm.
 
 mod catalog;
+mod charges;
 mod chunks;
 mod frames;
 mod jit;
@@ -44,6 +45,8 @@ pub(crate) struct Scribe {
     /// Root first. Reused from entry to entry.
     path: Vec<Id>,
     own_cpu: u64,
+    /// Those that have been defined.
+    device_metrics: [Option<Id>; ascribe_accel::Quantity::COUNT],
 }
 
 /// Values come from the target too, and sums of them must not overflow.
@@ -54,7 +57,7 @@ fn bounded(value: u64) -> i64 {
 impl Scribe {
     pub fn new(chunks: Chunks, options: &Options) -> Self {
         let (attributors, live) = (operators::all(options), Metric::new(metric::LIVE, Unit::Bytes).id);
-        let (catalog, namer, trees, path, regions, variables) = Default::default();
+        let (catalog, namer, trees, path, regions, variables, device_metrics) = Default::default();
         Self {
             chunks,
             catalog,
@@ -67,6 +70,7 @@ impl Scribe {
             epoch_offset: clock::epoch_offset(),
             path,
             own_cpu: 0,
+            device_metrics,
         }
     }
 
@@ -151,6 +155,7 @@ impl Scribe {
         self.regions.observe(&report.entries, &mut self.namer, &mut self.catalog);
         report.entries.iter().for_each(|(track, entry)| self.add(*track, entry));
         report.readings.into_iter().try_for_each(|reading| self.read_trees(reading))?;
+        self.add_charges(&report.charges);
         self.catalog.forget_tracks(&report.ended_tracks);
         self.namer.forget_processes(&report.ended_processes);
         Ok(())

@@ -1,5 +1,6 @@
 //! The sources: each turns what was observed, or what it polls for, into events of its own metrics.
 
+mod accel;
 mod alloc;
 mod calls;
 mod counter;
@@ -24,6 +25,7 @@ use crate::session::Shared;
 use crate::start::Setting;
 use crate::{Options, SourceKind};
 
+#[expect(clippy::large_enum_variant, reason = "it is only ever lent to the sources, and never kept")]
 pub(crate) enum Observed {
     Cpu {
         trace: Arc<Trace>,
@@ -74,6 +76,9 @@ pub(crate) enum Observed {
         name: String,
         duration: u64,
     },
+    Device(ascribe_wire::device::Message),
+    /// The agent has warned that it cannot follow CUDA.
+    CudaUnavailable,
 }
 
 pub(crate) struct Observation {
@@ -108,6 +113,7 @@ pub(crate) fn for_options(options: &Options, setting: &Setting, shared: &Arc<Sha
             SourceKind::Lock => Box::new(lock::Lock::new()),
             SourceKind::Calls => Box::new(calls::Calls::new(options)),
             SourceKind::Data => Box::new(data::Data::new(options)),
+            SourceKind::Accel => Box::new(accel::Accel::new(options)),
             SourceKind::Counter { name, .. } => Box::new(counter::Counter::new(name, index)),
         }
     });

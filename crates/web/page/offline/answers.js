@@ -31,6 +31,8 @@ export function answerer(snapshot) {
   const answers = {
     about: () => snapshot.about,
     findings: () => ({ list: snapshot.findings, fixed: true }),
+    device: () => ({ summary: snapshot.device, fixed: true }),
+    commands: () => snapshot.commands,
     spans: () => ({ list: snapshot.spans, fixed: true }),
     spanLanes: ({ range }) =>
       snapshot.spanLanes

@@ -14,6 +14,8 @@
  * @property {Finding[]} findings
  * @property {{ by: string[], answer: import("../types.js").Answers["diff"] }[]} diffs
  * @property {SpanStatistics[]} spans
+ * @property {import("../parts/device-types.js").DeviceSummary | null} device
+ * @property {import("../parts/device-types.js").Commands} commands
  * @property {SpanLane[]} spanLanes
  * @property {Thread[]} threads
  * @property {[name: string, kind: string | null, module: string, file: string][]} symbols

@@ -76,16 +76,27 @@ export function activityCanvas(scene, { lanes, width: bucketWidth }, shown, { he
       context.fillRect(gutter + x, y(base + value), barWidth, y(base) - y(base + value));
     });
   }
+  drawTimeAxis(scene, context, shown, { top: height, gutter });
+  return canvas;
+}
+
+/**
+ * @param {Scene} scene
+ * @param {CanvasRenderingContext2D} context
+ * @param {Range} shown
+ * @param {{ top: number, gutter: number }} place
+ */
+export function drawTimeAxis(scene, context, shown, { top, gutter }) {
+  const width = scene.width - gutter;
   const [length, tick] = [shown.to - shown.from, roundStep(((shown.to - shown.from) * PIXELS_PER_TICK) / width)];
   context.textAlign = "left";
-  context.fillStyle = colour("faint");
-  context.fillRect(gutter, height, width, 0.5);
+  context.fillStyle = palette()("faint");
+  context.fillRect(gutter, top, width, 0.5);
   for (let time = Math.ceil(shown.from / tick) * tick; time < shown.to; time += tick) {
     const [x, text] = [Math.round(gutter + (width * (time - shown.from)) / length), offset(time)];
-    context.fillRect(x, height, 1, 5);
-    if (x + 4 + context.measureText(text).width < scene.width) context.fillText(text, x + 4, height + 11);
+    context.fillRect(x, top, 1, 5);
+    if (x + 4 + context.measureText(text).width < scene.width) context.fillText(text, x + 4, top + 11);
   }
-  return canvas;
 }
 
 /**

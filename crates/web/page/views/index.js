@@ -1,6 +1,7 @@
 // The views, in the order of their tabs. A new view is one module and one entry here.
 
 import { callers } from "./callers.js";
+import { device } from "./device.js";
 import { diffFlame } from "./diff-flame.js";
 import { diffTable } from "./diff-table.js";
 import { flame } from "./flame.js";
@@ -12,7 +13,20 @@ import { timeline } from "./timeline.js";
 import { tree } from "./tree.js";
 import { variables } from "./variables.js";
 
-const VIEWS = [diffFlame, diffTable, overview, variables, flame, tree, methods, callers, source, timeline, spans];
+const VIEWS = [
+  diffFlame,
+  diffTable,
+  overview,
+  variables,
+  device,
+  flame,
+  tree,
+  methods,
+  callers,
+  source,
+  timeline,
+  spans,
+];
 
 /** @param {import("../types.js").About} about */
 export function viewsOf(about) {

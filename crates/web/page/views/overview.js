@@ -5,10 +5,10 @@ import { amount, percent } from "../format.js";
 import { activityChart } from "../parts/chart.js";
 import { laneMeaning, swatch } from "../parts/colours.js";
 import { costTable } from "../parts/cost-table.js";
-import { asChanges } from "../state.js";
+import { findingItem } from "../parts/findings.js";
 
 /** @import { Child } from "../dom.js" */
-/** @import { Answers, Finding, Scene, View } from "../types.js" */
+/** @import { Answers, Scene, View } from "../types.js" */
 
 const TOP_METHODS = 10;
 
@@ -84,16 +84,8 @@ function splitBar({ sums }, lanes) {
  * @param {Scene} scene
  * @param {Answers["findings"]} findings
  */
-function findingList({ about, state }, { list, fixed }) {
-  const item = (/** @type {Finding} */ { rule, sentence, advice, view, query }) => {
-    const href = state.href({ ...asChanges({ ...query, from: state.get("from"), to: state.get("to") }), view });
-    return h(
-      "li",
-      { "data-rule": rule },
-      h("p", {}, sentence),
-      h("p", { class: "faint" }, `${advice} `, h("a", { href }, "Show me")),
-    );
-  };
+function findingList(scene, { list, fixed }) {
+  const { about, state } = scene;
   const none = about.span
     ? "No sign of heavy GC, a cold JIT, lock contention, throttling or one thread doing all the work."
     : "Findings need a profile with times and threads.";
@@ -102,7 +94,13 @@ function findingList({ about, state }, { list, fixed }) {
     "div",
     {},
     heading("Findings", note),
-    list.length > 0 ? h("ul", { id: "findings" }, list.map(item)) : h("p", { class: "faint" }, none),
+    list.length > 0
+      ? h(
+          "ul",
+          { id: "findings" },
+          list.map((finding) => findingItem(scene, finding)),
+        )
+      : h("p", { class: "faint" }, none),
   );
 }
 

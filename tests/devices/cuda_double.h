@@ -1,0 +1,5 @@
+/* What the doubles of CUPTI and NVML agree on. */
+#define DOUBLE_UUID {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}
+#define DOUBLE_UUID_TEXT "GPU-01020304-0506-0708-090a-0b0c0d0e0f10"
+
+enum { KERNEL_NANOSECONDS = 10000000, JIT_NANOSECONDS = 700000, GRAPH_NODES = 3 };
