@@ -1,12 +1,12 @@
 //! `ascribe export`
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use ascribe_formats::export::{collapsed, svg};
+use ascribe_formats::export::{Export, collapsed, csv, firefox, otlp, perfetto, pprof, speedscope, svg};
 use ascribe_model::{Severity, Status};
 use ascribe_query::amount::human;
 use ascribe_query::text::printable;
@@ -20,6 +20,8 @@ const EXAMPLES: &str = "\
 Examples:
   ascribe export --format html -o profile.html        The viewer in one file, to send to a colleague
   ascribe export --format svg -o flame.svg            A flame graph
+  ascribe export --format pprof -o cpu.pb.gz          For `go tool pprof`
+  ascribe export --format csv --by host,code          A table of each host's methods
   ascribe export --format collapsed --by thread,code  Stacks under their threads, for other tools";
 
 /// Write a profile in another format
@@ -46,8 +48,20 @@ pub struct Args {
 enum Format {
     /// `root;..;leaf VALUE` on each line
     Collapsed,
+    /// The self and total of each name, for a spreadsheet
+    Csv,
+    /// For profiler.firefox.com
+    Firefox,
     /// The viewer in one file
     Html,
+    /// OpenTelemetry's profiles, as protobuf
+    Otlp,
+    /// A trace for ui.perfetto.dev
+    Perfetto,
+    /// For `go tool pprof`, gzipped
+    Pprof,
+    /// For speedscope.app
+    Speedscope,
     /// A flame graph
     Svg,
 }
@@ -57,6 +71,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(output) = &args.output {
         refuse_to_overwrite(&input, output)?;
     }
+    if args.output.is_none()
+        && matches!(args.format, Format::Otlp | Format::Perfetto | Format::Pprof)
+        && io::stdout().is_terminal()
+    {
+        return Err(Mistake("this format is binary: name a file with -o".into()).into());
+    }
     if args.format != Format::Html && !args.sources.is_empty() {
         return Err(Mistake("only --format html holds source: leave out --source".into()).into());
     }
@@ -64,14 +84,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Err(Mistake("only --format html holds a comparison: leave out --base".into()).into());
     }
     let (sources, base) = (Sources::new(&args.sources)?, args.base.load(&input)?);
-    let profile = if args.format == Format::Html { input.load(Detail::Events)? } else { input.load_for(&query)? };
+    let has_times = matches!(args.format, Format::Html | Format::Firefox | Format::Perfetto | Format::Speedscope);
+    let profile = if has_times { input.load(Detail::Events)? } else { input.load_for(&query)? };
     let (selection, title) = (profile.select(&query)?, input.title(&profile));
     warn(&profile);
     let tree = || selection.tree(&query.by, Recursion::Keep);
+    let export = Export { selection: &selection, by: &query.by, title: &title };
     let write = |out: Box<dyn Write>| {
         let out = &mut BufWriter::new(out);
         match args.format {
             Format::Collapsed => collapsed::write(&tree(), &profile.labels, out)?,
+            Format::Csv => csv::write(&export, out)?,
+            Format::Firefox => firefox::write(&export, out)?,
+            Format::Otlp => otlp::write(&export, out)?,
+            Format::Perfetto => perfetto::write(&export, out)?,
+            Format::Pprof => pprof::write(&export, out)?,
+            Format::Speedscope => speedscope::write(&export, out)?,
             Format::Html => {
                 let page = html::page(&profile, &title, &query, &sources.with_jdk(&profile.runs), base.as_ref());
                 out.write_all(page.map_err(io::Error::other)?.as_bytes())?;
@@ -86,8 +114,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     match &args.output {
         Some(path) => File::create(path)
-            .and_then(|file| write(Box::new(file)))
-            .with_context(|| format!("cannot write {} (name a writable file with -o)", path.display()))?,
+            .with_context(|| format!("cannot write {} (name a writable file with -o)", path.display()))
+            .and_then(|file| write(Box::new(file)).with_context(|| format!("cannot write {}", path.display())))?,
         None => write(Box::new(io::stdout().lock()))?,
     }
     Ok(ExitCode::SUCCESS)

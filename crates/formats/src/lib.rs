@@ -2,5 +2,6 @@
 
 pub mod export;
 mod import;
+mod protobuf;
 
 pub use import::{Error, import, is_importable};

@@ -8,6 +8,8 @@ pub const UNKNOWN: &str = "[unknown]";
 pub const LOST: &str = "[lost]";
 /// Alone: time in the kernel that could not be sampled.
 pub const KERNEL: &str = "[kernel]";
+/// A kernel frame whose name is hidden or not known.
+pub const UNNAMED_KERNEL: &str = "[kernel function]";
 pub const NO_OPERATOR: &str = "[no operator]";
 /// In place of an operator: a task is being deserialized, or reports its result and metrics.
 pub const TASK_SETUP: &str = "[task set-up]";

@@ -73,6 +73,10 @@ impl Module {
         Some(module)
     }
 
+    pub fn build_id(&self) -> Option<&[u8]> {
+        crate::symbols::build_id(&self.bytes)
+    }
+
     /// The file's name, without its directory.
     pub fn name(&self) -> String {
         self.origin.path.file_name().unwrap_or_default().to_string_lossy().into_owned()

@@ -91,6 +91,10 @@ impl AddressSpace {
         self.regions.range(..=address).next_back().map(|(_, mapped)| mapped).filter(|it| address < it.region.end)
     }
 
+    pub fn region_at(&self, address: u64) -> Option<&Region> {
+        self.mapped(address).map(|mapped| &mapped.region)
+    }
+
     /// The module at `address`, and its bias.
     pub fn module_at(&self, address: u64, source: &mut dyn ModuleSource) -> Option<&(Arc<Module>, u64)> {
         let Mapped { region, module } = self.mapped(address)?;

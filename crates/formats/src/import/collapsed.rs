@@ -58,7 +58,7 @@ impl Format for Collapsed {
                 Line::Blank | Line::Comment => {}
             }
         }
-        stacks >= others
+        stacks >= others && head.json().is_none()
     }
 
     fn read(&self, input: Input, sink: &mut Sink) -> Result<(), Fault> {

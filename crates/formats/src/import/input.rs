@@ -2,14 +2,15 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufRead, Cursor, ErrorKind, Read, Take};
+use std::io::{self, BufRead, Cursor, ErrorKind, Read, Seek, Take};
 use std::path::Path;
 use std::rc::Rc;
 
+use ascribe_native::Bytes;
 use flate2::read::MultiGzDecoder;
 
 use super::unicode::to_utf8;
-use super::{Fault, limits};
+use super::{Fault, json, limits};
 
 /// Room for a few lines of the deepest stacks.
 const HEAD_BYTES: u64 = 4 << 20;
@@ -17,12 +18,31 @@ const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
 
 /// The start of a file's content.
 pub(super) struct Head {
+    pub bytes: Vec<u8>,
     /// Whatever the encoding.
     pub text: String,
 }
 
+impl Head {
+    /// The text from its first bracket on, if it starts like a JSON object or an array of them.
+    pub fn json(&self) -> Option<&str> {
+        let is_skipped = |line: &&str| line.trim().is_empty() || json::is_comment(line);
+        let skipped: usize = self.text.split_inclusive('\n').take_while(is_skipped).map(str::len).sum();
+        let text = self.text[skipped..].trim_start();
+        let second = text.get(1..)?.trim_start();
+        let is_json = match text.as_bytes()[0] {
+            b'{' => second.starts_with('"'),
+            b'[' => second.starts_with('{'),
+            _ => return None,
+        };
+        (is_json || json::is_comment(second)).then_some(text)
+    }
+}
+
 pub(super) struct Input {
     content: Box<dyn Read>,
+    /// The file, if it is a regular one and not compressed.
+    plain: Option<File>,
     cut: Rc<Cell<bool>>,
 }
 
@@ -33,9 +53,15 @@ fn peek(mut reader: impl Read + 'static, len: u64) -> io::Result<(Vec<u8>, Box<d
     Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
 }
 
+fn lossy(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
 impl Input {
     pub fn open(path: &Path) -> Result<(Self, Head), Fault> {
-        let ((magic, mut content), cut) = (peek(File::open(path)?, 3)?, Rc::<Cell<bool>>::default());
+        let file = File::open(path)?;
+        let ((magic, mut content), cut) = (peek(file.try_clone()?, 3)?, Rc::<Cell<bool>>::default());
+        let plain = (magic != GZIP_MAGIC && file.metadata()?.is_file()).then_some(file);
         if magic == GZIP_MAGIC {
             let decoder = MultiGzDecoder::new(content.take(u64::MAX));
             content = Box::new(Gunzip { decoder, unpacked: 0, cut: cut.clone() });
@@ -43,12 +69,38 @@ impl Input {
         let (bytes, content) = peek(content, HEAD_BYTES)?;
         let mut text = Vec::new();
         to_utf8(&bytes[..])?.read_to_end(&mut text)?;
-        Ok((Self { content, cut }, Head { text: String::from_utf8_lossy(&text).into_owned() }))
+        Ok((Self { content, plain, cut }, Head { text: lossy(text), bytes }))
     }
 
     /// Set once the compressed stream has been found to end too soon.
     pub fn cut(&self) -> Rc<Cell<bool>> {
         self.cut.clone()
+    }
+
+    pub fn stream(self) -> Box<dyn Read> {
+        self.content
+    }
+
+    pub fn bytes(self) -> Result<Vec<u8>, Fault> {
+        self.check_size()?;
+        limits::read_all(self.content)
+    }
+
+    /// Like [`Input::bytes`], but a plain file may have any size, since only its pages in use take memory.
+    pub fn mapped(self) -> Result<Bytes, Fault> {
+        let Some(mut file) = self.plain else { return Ok(self.bytes()?.into()) };
+        file.rewind()?;
+        Ok(Bytes::of_file(&file)?)
+    }
+
+    /// Whatever the encoding.
+    pub fn text(self) -> Result<String, Fault> {
+        self.check_size()?;
+        limits::read_all(to_utf8(self.content)?).map(lossy)
+    }
+
+    fn check_size(&self) -> Result<(), Fault> {
+        self.plain.iter().try_for_each(|file| limits::check_bytes(file.metadata()?.len()))
     }
 
     /// Calls `visit` with each line, whatever the encoding, without its ending and its trailing spaces.

@@ -1,23 +1,44 @@
 //! Tells a file's format by its content. A new format is one [`Format`] and one entry in `FORMATS`.
 
+mod binaries;
+mod chrome;
 mod collapsed;
 mod fault;
+mod gperftools;
 mod input;
+mod jfr;
+mod json;
 mod limits;
+mod perf_data;
+mod perf_events;
+mod perf_script;
+mod pprof;
 mod sink;
+mod speedscope;
 mod tornado;
 mod unicode;
+mod unsupported;
 
 use std::path::{Path, PathBuf};
 
 use ascribe_model::{Batch, RunInfo};
 
-use fault::Fault;
+pub(crate) use fault::Fault;
 use input::{Head, Input};
 use sink::Sink;
 
 /// The first that recognises a file reads it, so the least particular come last.
-const FORMATS: &[&dyn Format] = &[&tornado::Tornado, &collapsed::Collapsed];
+const FORMATS: &[&dyn Format] = &[
+    &jfr::Jfr,
+    &perf_data::PerfData,
+    &gperftools::Gperftools,
+    &pprof::Pprof,
+    &speedscope::Speedscope,
+    &chrome::Chrome,
+    &tornado::Tornado,
+    &perf_script::PerfScript,
+    &collapsed::Collapsed,
+];
 
 trait Format {
     /// As it would stand in a list of what ascribe reads.
@@ -41,6 +62,8 @@ pub enum Error {
         FORMATS.iter().map(|format| format.name()).collect::<Vec<_>>().join(", ")
     )]
     Unknown(PathBuf),
+    #[error("{} is {what}, which ascribe does not read: {remedy}", path.display())]
+    Unsupported { path: PathBuf, what: &'static str, remedy: &'static str },
 }
 
 fn open(path: &Path) -> Result<(Input, Head, &'static dyn Format), Error> {
@@ -48,7 +71,10 @@ fn open(path: &Path) -> Result<(Input, Head, &'static dyn Format), Error> {
     match FORMATS.iter().find(|format| format.recognises(&head)) {
         Some(&format) => Ok((input, head, format)),
         None if input.cut().get() => Err(Error::Unreadable { path: path.into(), cause: Fault::Cut }),
-        None => Err(Error::Unknown(path.into())),
+        None => Err(match unsupported::identify(&head) {
+            Some((what, remedy)) => Error::Unsupported { path: path.into(), what, remedy },
+            None => Error::Unknown(path.into()),
+        }),
     }
 }
 
@@ -56,7 +82,7 @@ fn open(path: &Path) -> Result<(Input, Head, &'static dyn Format), Error> {
 pub fn is_importable(path: &Path) -> bool {
     match open(path) {
         Ok((_, head, _)) => !head.text.trim().is_empty(),
-        Err(error) => !matches!(error, Error::Unknown(_)),
+        Err(error) => !matches!(error, Error::Unknown(_) | Error::Unsupported { .. }),
     }
 }
 

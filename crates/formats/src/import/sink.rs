@@ -37,8 +37,22 @@ pub(super) fn symbol_named(kind: SymbolKind, name: &str, module: &str, file: &st
     }
 }
 
+/// A unit as other tools spell it, with how many of ours it is.
+pub(super) fn unit_named(name: &str) -> Option<(Unit, i64)> {
+    Some(match name {
+        "ns" | "nanosecond" | "nanoseconds" => (Unit::Nanoseconds, 1),
+        "us" | "microsecond" | "microseconds" => (Unit::Nanoseconds, 1_000),
+        "ms" | "millisecond" | "milliseconds" => (Unit::Nanoseconds, 1_000_000),
+        "s" | "second" | "seconds" => (Unit::Nanoseconds, 1_000_000_000),
+        "byte" => (Unit::Bytes, 1),
+        "kilobytes" => (Unit::Bytes, 1 << 10),
+        name => (Unit::from_name(name)?, 1),
+    })
+}
+
 pub(super) struct Sink<'a> {
     /// Its host is that of the tracks. Left alone, `started` becomes the time of the first event.
+    /// `sources` may name the metrics that should come first.
     pub info: RunInfo,
     /// The rows that have not been handed on yet.
     pub batch: Batch,
@@ -60,7 +74,7 @@ impl<'a> Sink<'a> {
         Self { info, batch, emit, defined, frames_by_name, previous_path, metrics, warnings, earliest: i64::MAX }
     }
 
-    /// Of the metrics that get events, the first to be defined is the profile's default.
+    /// Of the metrics that get events, the first to be defined is the profile's default, unless `info` prefers one.
     pub fn metric(&mut self, name: &str, unit: Unit) -> Id {
         let metric = Metric::new(name, unit);
         if self.defined.insert(metric.id) {
@@ -165,6 +179,8 @@ impl<'a> Sink<'a> {
         let sources = self.metrics.into_iter().filter(|&(_, has_events)| has_events).map(|(metric, _)| metric.name);
         let started =
             if self.info.started == 0 && self.earliest < i64::MAX { self.earliest } else { self.info.started };
-        RunInfo { sources: sources.collect(), started, ..self.info }
+        let (mut sources, preferred) = (sources.collect::<Vec<_>>(), &self.info.sources);
+        sources.sort_by_key(|name| preferred.iter().position(|first| first == name).unwrap_or(preferred.len()));
+        RunInfo { sources, started, ..self.info }
     }
 }

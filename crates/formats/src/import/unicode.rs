@@ -16,9 +16,7 @@ pub(super) fn to_utf8<'a>(input: impl Read + 'a) -> Result<Box<dyn BufRead + 'a>
         }
         _ => return Ok(Box::new(input)),
     };
-    let mut bytes = Vec::new();
-    input.take(limits::BYTES + 1).read_to_end(&mut bytes)?;
-    limits::check_bytes(bytes.len() as u64)?;
+    let bytes = limits::read_all(input)?;
     let units = bytes[2..].as_chunks().0.iter().map(|&pair| unit(pair));
     let text: String = char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect();
     Ok(Box::new(Cursor::new(text)))

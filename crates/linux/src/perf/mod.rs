@@ -9,6 +9,5 @@ mod ring;
 pub use counter::Counter;
 pub use event::{Event, EventSpec, FRAGMENT_BYTES, Rate, Start};
 pub use loads::{LoadEvent, load_events};
-pub(crate) use record::Fields;
-pub use record::{Record, Sample};
+pub use record::{Fields, Record, Sample};
 pub use ring::Ring;

@@ -58,7 +58,8 @@ pub enum Record {
     Throttled,
 }
 
-pub(crate) struct Fields<'a>(pub &'a [u8]);
+/// The part of a record that has not been read yet.
+pub struct Fields<'a>(pub &'a [u8]);
 
 impl<'a> Fields<'a> {
     pub fn bytes(&mut self, len: usize) -> Option<&'a [u8]> {
@@ -84,7 +85,7 @@ impl<'a> Fields<'a> {
         Some(words.filter(|&address| address < sys::PERF_CONTEXT_MAX).collect())
     }
 
-    fn text(&self) -> String {
+    pub fn text(&self) -> String {
         String::from_utf8_lossy(self.0.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
     }
 }

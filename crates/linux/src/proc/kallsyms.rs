@@ -34,6 +34,11 @@ impl KernelSymbols {
         self.functions.is_empty()
     }
 
+    pub fn has(&self, name: &str, address: u64) -> bool {
+        let mut there = self.functions.iter().filter(|(start, _)| *start == address);
+        there.any(|(_, known)| &self.text[known.start as usize..known.end as usize] == name)
+    }
+
     pub fn name(&self, address: u64) -> Option<&str> {
         // The file gives no sizes. Past this distance the address is in code that has no symbol.
         const LONGEST_FUNCTION: u64 = 1 << 17;

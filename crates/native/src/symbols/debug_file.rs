@@ -28,7 +28,7 @@ fn find(root: &Path, paths: impl IntoIterator<Item = PathBuf>, is_right: impl Fn
     })
 }
 
-fn build_id(bytes: &[u8]) -> Option<&[u8]> {
+pub(crate) fn build_id(bytes: &[u8]) -> Option<&[u8]> {
     parse(bytes)?.build_id().ok()?
 }
 

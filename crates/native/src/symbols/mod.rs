@@ -9,6 +9,7 @@ mod table;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use debug_file::build_id;
 pub use demangle::demangle;
 use dwarf::Dwarf;
 pub use dwarf::Section;

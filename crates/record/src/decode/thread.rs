@@ -12,53 +12,6 @@ use super::tags::Switches;
 /// Linux cuts names to this many bytes.
 const LONGEST_KERNEL_NAME: usize = 15;
 
-/// How HotSpot's own threads' names start, as far as Linux keeps them.
-const ROLES: [(Role, &[&str]); 3] = [
-    (
-        Role::Gc,
-        &[
-            "GC Thread#",
-            "GC task thread",
-            "G1 ",
-            "ParGC",
-            "CMS ",
-            "Gang worker",
-            "Concurrent Mark",
-            "Shenandoah",
-            "StringDedup",
-            "ZDirector",
-            "ZDriver",
-            "ZStat",
-            "ZUn",
-            "ZWorker",
-            "XDirector",
-            "XDriver",
-            "XStat",
-            "XUn",
-            "XWorker",
-            "RuntimeWorker#",
-        ],
-    ),
-    (Role::Compiler, &["C1 CompilerThre", "C2 CompilerThre", "JVMCI", "Sweeper thread"]),
-    (
-        Role::Vm,
-        &[
-            "VM Thread",
-            "VM Periodic Tas",
-            "Service Thread",
-            "Signal Dispatch",
-            "Reference Handl",
-            "Finalizer",
-            "Monitor Deflati",
-            "Notification Th",
-            "Common-Cleaner",
-            "Attach Listener",
-            "ArchiveWorker",
-            "Safepoint Clean",
-        ],
-    ),
-];
-
 pub(crate) struct Thread {
     pub track: Track,
     /// The profile has the track, or has it as it was before a change.
@@ -103,8 +56,7 @@ impl Thread {
     }
 
     pub fn rename(&mut self, name: &str, is_in_jvm: bool) {
-        let own = ROLES.iter().find(|(_, starts)| is_in_jvm && starts.iter().any(|start| name.starts_with(start)));
-        let role = own.map_or(Role::Application, |(role, _)| *role);
+        let role = if is_in_jvm { ascribe_jvm::role_of_thread(name) } else { Role::Application };
         if (&*self.track.name, self.track.role) != (name, role) {
             (self.track.name, self.track.role) = (name.into(), role);
             self.track.revision += 1;

@@ -13,7 +13,6 @@ use super::catalog::Catalog;
 use super::jit::JitNames;
 use crate::decode::{JitMap, Trace};
 
-const UNNAMED_KERNEL: &str = "[kernel function]";
 /// In these, a thread's user stack is gone or not there yet, so the kernel's frames are the whole stack.
 const WITHOUT_USER_STACK: [&str; 6] =
     ["ret_from_fork", "do_exit", "do_group_exit", "load_elf_binary", "bprm_execve", "io_wq_worker"];
@@ -61,7 +60,7 @@ impl Namer {
     fn kernel(&mut self, address: u64, catalog: &mut Catalog) -> Id {
         *self.kernel.entry(address).or_insert_with(|| {
             let name = self.kernel_symbols.get_or_init(KernelSymbols::load).name(address);
-            let name = name.map_or(UNNAMED_KERNEL, |name| name.split('.').next().unwrap_or(name));
+            let name = name.map_or(marker::UNNAMED_KERNEL, |name| name.split('.').next().unwrap_or(name));
             catalog.frame(Symbol::new(SymbolKind::Kernel, name, "kernel", ""), 0, Mode::Plain)
         })
     }
@@ -73,7 +72,7 @@ impl Namer {
             trace.kernel.iter().enumerate().rev().map(|(depth, address)| address.wrapping_sub((depth > 0).into()));
         let mut kernel: Vec<Id> = addresses.map(|address| self.kernel(address, catalog)).collect();
         kernel.dedup_by(|one, other| {
-            one == other && catalog.symbol_of(*one).is_some_and(|symbol| symbol.name == UNNAMED_KERNEL)
+            one == other && catalog.symbol_of(*one).is_some_and(|symbol| symbol.name == marker::UNNAMED_KERNEL)
         });
 
         let lacks_user_stack =

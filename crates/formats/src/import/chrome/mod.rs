@@ -1,0 +1,99 @@
+//! Chrome's trace events, which PyTorch, clang, Bazel and many others write.
+
+mod gpu;
+mod schema;
+mod spans;
+
+use ascribe_model::{Event, Id, Role, Total, Unit, metric};
+use rustc_hash::FxHashMap;
+
+use super::json::{self, Ending};
+use super::sink::Thread;
+use super::{Fault, Format, Head, Input, Sink, limits};
+use schema::{Key, Trace, TraceEvent};
+
+pub(super) struct Chrome;
+
+impl Format for Chrome {
+    fn name(&self) -> &'static str {
+        "Chrome trace"
+    }
+
+    fn recognises(&self, head: &Head) -> bool {
+        head.json().is_some_and(|json| match json.starts_with('[') {
+            true => json.contains("\"ph\""),
+            false => json.contains("\"traceEvents\"") || json.contains("\"stackFrames\""),
+        })
+    }
+
+    fn read(&self, input: Input, sink: &mut Sink) -> Result<(), Fault> {
+        let text = json::text(input)?;
+        let (trace, ending) = match text.trim_start().starts_with('[') {
+            true => json::parse(text, 1)
+                .map(|(trace_events, ending)| (Trace { trace_events, ..Trace::default() }, ending))?,
+            false => json::parse::<Trace>(text, 2)?,
+        };
+        sink.batch.totals.push(Total::new("chrome:events", trace.trace_events.len() as i64));
+        sink.info.sources = [metric::WALL, metric::SAMPLES].map(String::from).into();
+        let mut tracks = Tracks::new(&trace.trace_events);
+        let launches = spans::read(&trace, &mut tracks, sink)?;
+        gpu::read(&trace, &launches, &mut tracks, sink)?;
+        read_samples(&trace, &mut tracks, sink)?;
+        if ending == Ending::Cut { Err(Fault::Cut) } else { Ok(()) }
+    }
+}
+
+/// Names may come after the events that they name.
+struct Tracks<'a> {
+    processes: FxHashMap<&'a Key, &'a str>,
+    threads: FxHashMap<(&'a Key, &'a Key), &'a str>,
+    ids: FxHashMap<(&'a Key, &'a Key), Id>,
+}
+
+impl<'a> Tracks<'a> {
+    fn new(events: &'a [TraceEvent]) -> Self {
+        let (mut processes, mut threads) = (FxHashMap::default(), FxHashMap::default());
+        for event in events.iter().filter(|event| event.ph == "M") {
+            match (event.name.as_str(), event.args.name.as_deref()) {
+                ("process_name", Some(name)) => processes.insert(&event.pid, name.trim()),
+                ("thread_name", Some(name)) => threads.insert((&event.pid, &event.tid), name.trim()),
+                _ => None,
+            };
+        }
+        Self { processes, threads, ids: FxHashMap::default() }
+    }
+
+    fn id(&mut self, pid: &'a Key, tid: &'a Key, role: Role, sink: &mut Sink) -> Id {
+        *self.ids.entry((pid, tid)).or_insert_with(|| {
+            let (own_process, own_name) = (pid.to_string(), tid.to_string());
+            let process = self.processes.get(pid).copied().unwrap_or(&own_process);
+            let name = self.threads.get(&(pid, tid)).copied().unwrap_or(&own_name);
+            sink.track(Thread { pid: pid.number(), tid: tid.number(), process, name, role })
+        })
+    }
+}
+
+fn read_samples<'a>(trace: &'a Trace, tracks: &mut Tracks<'a>, sink: &mut Sink) -> Result<(), Fault> {
+    let mut paths = FxHashMap::default();
+    let inline = trace.trace_events.iter().filter(|event| event.ph == "P" && event.sf.is_some());
+    for sample in trace.samples.iter().chain(inline) {
+        let (mut unknown, mut next) = (Vec::new(), sample.sf.as_ref());
+        while let Some(key) = next.filter(|key| !paths.contains_key(key)) {
+            let frame = trace.stack_frames.get(&key.to_string());
+            unknown.push((key, frame.map_or("", |frame| &frame.name)));
+            // A cycle ends here too.
+            limits::check_depth(unknown.len())?;
+            next = frame.and_then(|frame| frame.parent.as_ref());
+        }
+        let mut code = next.map(|key| paths[key]);
+        for (key, name) in unknown.into_iter().rev() {
+            let frame = sink.named(name);
+            code = Some(*paths.entry(key).or_insert(sink.node(code, frame)));
+        }
+        let (track, metric) =
+            (tracks.id(&sample.pid, &sample.tid, Role::Application, sink), sink.metric(metric::SAMPLES, Unit::Count));
+        let (time, value) = (trace.time(sample.ts), sample.weight.as_ref().map_or(1, Key::number));
+        sink.event(Event { time, track, metric, value, samples: value, code, ..Event::default() })?;
+    }
+    Ok(())
+}
