@@ -2,7 +2,10 @@
 
 import json
 import os
+import random
+import statistics
 import subprocess
+import time
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -47,3 +50,29 @@ def print_heading(*titles: str) -> None:
     print()
     print_row(titles)
     print_row("---" for _ in titles)
+
+
+def synthetic_stacks(count: int) -> list[tuple[str, ...]]:
+    """Each branches off an earlier one near its end, so that they share their roots as a program's do."""
+    draws, names = random.Random(0), [f"com.example.part{n % 40}.Class{n // 10}.method{n}" for n in range(5000)]
+    stacks = [tuple(names[:12])]
+    while len(stacks) < count:
+        earlier = draws.choice(stacks)
+        added = (names[int(draws.random() ** 3 * len(names))] for _ in range(draws.randint(1, 4)))
+        stacks.append((*earlier[: len(earlier) - draws.randint(0, 1)], *added))
+    return stacks
+
+
+def time_and_memory(words: Words) -> tuple[float, float]:
+    """Seconds, and megabytes at the peak. GNU time stands between, since a child of ours would start at our size."""
+    start = time.perf_counter()
+    result = subprocess.run(["/usr/bin/time", "-f", "%M", *words], capture_output=True, text=True, check=True)
+    return time.perf_counter() - start, int(result.stderr.split()[-1]) * 1024 / 1e6
+
+
+def compare(title: str, ours: Words, theirs: Words, rounds: int) -> None:
+    """Prints a row of the medians of interleaved runs, and their ratios."""
+    runs = [(*time_and_memory(ours), *time_and_memory(theirs)) for _ in range(rounds)]
+    seconds, size, peer_seconds, peer_size = (statistics.median(column) for column in zip(*runs, strict=True))
+    costs = [f"{seconds:.2f} s, {size:.0f} MB", f"{peer_seconds:.2f} s, {peer_size:.0f} MB"]
+    print_row([title, *costs, f"{peer_seconds / seconds:.2f}", f"{peer_size / size:.1f}"])

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{completions, diff, doctor, export, merge, record, report, view};
+use crate::commands::{completions, diff, doctor, export, merge, record, report, sql, view};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -31,6 +31,7 @@ enum Verb {
     Diff(diff::Args),
     Merge(merge::Args),
     Export(export::Args),
+    Sql(sql::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
 }
@@ -44,6 +45,7 @@ impl Cli {
             Verb::Diff(args) => diff::run(args),
             Verb::Merge(args) => merge::run(args),
             Verb::Export(args) => export::run(args),
+            Verb::Sql(args) => sql::run(args),
             Verb::Doctor(args) => doctor::run(args),
             Verb::Completions(args) => completions::run(args),
         }

@@ -104,7 +104,7 @@ impl Input {
         Ok(Self { paths, parts })
     }
 
-    /// One for each recording, but that the chunks and the ranks of one stay together.
+    /// One for each recording, but that the chunks, ranks and executors of one run stay together.
     pub fn runs(&self) -> Vec<Self> {
         let mut runs: Vec<Self> = Vec::new();
         for part in self.parts.iter().cloned() {
@@ -130,12 +130,15 @@ impl Input {
         if query.needs_events() || has_range && self.parts.iter().any(|part| matches!(part, Part::Imported(..))) {
             return self.load(Detail::Events);
         }
-        self.load(Detail::Sums(query.window(self.origin())?))
+        self.load_into(Loader::new(self.origin(), Detail::Sums(query.window(self.origin())?)).only_for(query))
     }
 
     pub fn load(&self, detail: Detail) -> anyhow::Result<Profile> {
+        self.load_into(Loader::new(self.origin(), detail))
+    }
+
+    fn load_into(&self, mut loader: Loader) -> anyhow::Result<Profile> {
         let context = || format!("cannot read {}", self.name());
-        let mut loader = Loader::new(self.origin(), detail);
         self.read(|message| {
             match message {
                 Message::Begin(info, status) => loader.begin(*info, status),

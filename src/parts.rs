@@ -59,11 +59,12 @@ impl Part {
         path
     }
 
-    /// The `-o` that it was recorded with.
+    /// The folder of the run that it is a piece of, or else itself.
     pub fn run(&self) -> &Path {
         let is_piece = |path: &&Path| {
-            let name = path.file_name().and_then(|name| name.to_str()?.split_once('-'));
-            name.is_some_and(|(kind, number)| matches!(kind, "rank" | "chunk") && number.parse::<u64>().is_ok())
+            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or("");
+            let stem = name.trim_end_matches(|last: char| last.is_ascii_digit());
+            matches!(stem, "chunk-" | "rank-" | "executor-" | "driver")
         };
         self.path().ancestors().find(|path| !is_piece(path)).unwrap_or(self.path())
     }

@@ -1,6 +1,6 @@
 //! `ascribe merge`
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -104,21 +104,15 @@ impl Labeller {
 }
 
 fn combined(runs: &[RunInfo], labels: Vec<(String, String)>) -> RunInfo {
-    let distinct = |texts: &mut dyn Iterator<Item = &String>| {
-        texts.fold(Vec::new(), |mut kept, text| {
-            kept.extend((!text.is_empty() && !kept.contains(text)).then(|| text.clone()));
-            kept
-        })
-    };
+    let engines: BTreeSet<_> = runs.iter().map(|run| run.engine.as_str()).filter(|engine| !engine.is_empty()).collect();
     let first = runs.first().cloned().unwrap_or_default();
     let mut shared = first.labels;
     shared.retain(|key, value| runs.iter().all(|run| run.labels.get(key) == Some(value)));
     RunInfo {
         host: if runs.iter().all(|run| run.host == first.host) { first.host } else { String::new() },
         started: runs.iter().map(|run| run.started).filter(|&started| started > 0).min().unwrap_or(0),
-        sources: distinct(&mut runs.iter().flat_map(|run| &run.sources)),
         interval: runs.iter().map(|run| run.interval).max().unwrap_or(0),
-        engine: distinct(&mut runs.iter().map(|run| &run.engine)).join(" and "),
+        engine: Vec::from_iter(engines).join(" and "),
         labels: labels.into_iter().chain(shared).collect(),
         ..first
     }

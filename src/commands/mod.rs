@@ -7,4 +7,5 @@ pub mod export;
 pub mod merge;
 pub mod record;
 pub mod report;
+pub mod sql;
 pub mod view;

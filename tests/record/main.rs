@@ -9,6 +9,7 @@ mod heap;
 mod java;
 mod lifecycle;
 mod native;
+mod others;
 mod parallel;
 mod profile;
 mod programs;

@@ -2,7 +2,11 @@
 
 use std::fs;
 
-use crate::fixture::{Fixture, corpus};
+use ascribe_model::{Event, Metric, Unit};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::fixture::Fixture;
 
 #[test]
 fn any_axis_nests_under_any_other() {
@@ -77,18 +81,49 @@ fn other_files_are_refused_and_odd_lines_are_counted() {
 }
 
 #[test]
-fn the_corpus_gives_its_known_totals() {
-    let Some(corpus) = corpus() else { return };
-    let table = fs::read_to_string(corpus.join("EXPECTED.tsv")).unwrap();
-    let rows = table.lines().map(|line| line.split('\t').collect::<Vec<_>>());
-    let rows: Vec<_> = rows.filter(|row| row[0].starts_with("collapsed/") && row[1] == "weight").collect();
-    assert!(!rows.is_empty());
-    for row in rows {
-        assert_eq!(
-            Fixture::new().json(corpus.join(row[0]).to_str().unwrap())["total"].to_string(),
-            row[2],
-            "{}",
-            row[0]
-        );
+fn a_table_nests_its_axes_and_holds_no_formula() {
+    let mut fixture = Fixture::split();
+    fixture.thread("=cmd()", ascribe_model::Role::Application).samples("@a,\"b\"; -1+1;@a,\"b\"", 0..5).seal("p");
+    let table = fixture.text("export --format csv --metric samples --by thread,code --ignore ^(b|work)$");
+    let expected = [
+        "thread,code,self,total,metric,unit,module,file",
+        "main,a,600,600,samples,count,,App.java",
+        "'=cmd(),\"'@a,\"\"b\"\"\",5,5,samples,count,,App.java",
+        "main,run,0,600,samples,count,,App.java",
+        "'=cmd(),' -1+1,0,5,samples,count,,App.java",
+    ];
+    assert_eq!(table.lines().collect::<Vec<_>>(), expected);
+}
+
+fn stacks() -> impl Strategy<Value = Vec<(Vec<String>, i64)>> {
+    let name = prop_oneof![4 => "[abc](:[12])?", 1 => "[a-z<é\"\\\\][a-z <>(,😀]{0,6}[a-z)]"];
+    prop::collection::vec((prop::collection::vec(name, 1..7), 1..1_i64 << 44), 1..30)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn export_then_import_keeps_totals_and_stacks(
+        stacks in stacks(),
+        (metric, unit) in prop::sample::select(&[("cpu", Unit::Nanoseconds), ("alloc", Unit::Bytes), ("calls", Unit::Count), ("energy", Unit::Microjoules)]),
+        by in prop::sample::select(&["code", "thread,code", "code,process"]),
+    ) {
+        let (mut fixture, row) = (Fixture::new(), Metric::new(metric, unit));
+        fixture.thread("other", ascribe_model::Role::Application);
+        for (time, (stack, value)) in (1..).zip(&stacks) {
+            let (track, code) = (fixture.batch.tracks[time as usize % 2].id, fixture.path(stack.iter().map(String::as_str)));
+            fixture.batch.events.push(Event { time, track, metric: row.id, value: *value, samples: 3, code, ..Event::default() });
+        }
+        fixture.batch.metrics.push(row);
+        let expected = fixture.seal("p").text(&format!("export p --format collapsed --by {by}"));
+        for format in ["collapsed", "pprof", "speedscope"] {
+            fixture.text(&format!("export p --format {format} --by {by} -o {format}"));
+            prop_assert_eq!(&fixture.text(&format!("export {format} --format collapsed")), &expected);
+            let report = fixture.json(format);
+            prop_assert_eq!(&report["total"], stacks.iter().map(|stack| stack.1).sum::<i64>());
+            prop_assert!(format == "collapsed" || report["metric"] == metric && report["unit"] == unit.as_str());
+            prop_assert!(format == "collapsed" || metric != "cpu" || report["quality"]["samples"] == 3 * stacks.len());
+        }
     }
 }

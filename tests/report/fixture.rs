@@ -146,9 +146,20 @@ pub fn stdout(output: Output) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+pub fn sorted(text: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines
+}
+
+/// A file of the checkout.
+pub fn in_checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
 /// Other tools' files, which lie beside the checkout if at all.
 pub fn corpus() -> Option<PathBuf> {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
+    let corpus = in_checkout("../shared/corpus");
     if !corpus.is_dir() {
         // Not eprintln, which the test harness would hide.
         std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: ../shared/corpus is missing\n").unwrap();

@@ -1,8 +1,15 @@
 //! The reading verbs, run on profiles whose right answers are known.
 
+mod corpus;
+mod diff;
+mod engines;
 mod export;
 mod findings;
 mod fixture;
+mod fleet;
+mod import;
+mod mutation;
+mod readers;
 mod server;
 mod spans;
 mod terminal;

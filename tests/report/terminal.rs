@@ -154,7 +154,7 @@ fn mistakes_in_the_call_exit_with_2_and_name_the_choices() {
         ("report --where state", "write AXIS=REGEX"),
         ("report --from soon", "write an offset"),
         ("report --from 2s --to 1s", "--from must be earlier"),
-        ("export --format png", "collapsed, html, svg"),
+        ("export --format png", "collapsed, csv, firefox, html"),
         ("export --format svg -o p/events.parquet", "part of the profile"),
     ] {
         let (code, message) = fixture.failure(words);

@@ -128,6 +128,11 @@ impl Series {
         *sums = (sums.0 + row.value, sums.1 + row.samples);
     }
 
+    /// For rows that do not all lie under their own contexts.
+    pub fn set_by_context(&mut self, whole: ByContext, window: Window, inside: ByContext) {
+        (self.by_context, self.last_window) = (whole, Mutex::new(Some((window, inside))));
+    }
+
     pub fn by_context_in(&self, window: Window) -> ByContext {
         if window == Window::ALL {
             return self.by_context.clone();

@@ -6,12 +6,14 @@ use ascribe_model::{Batch, Diagnostic, Event, Id, Metric, Role, RunInfo, Status,
 use rustc_hash::FxHashMap;
 
 use crate::axis::LABEL_PREFIX;
-use crate::events::{Row, Series};
+use crate::events::Row;
 use crate::findings::Warmup;
-use crate::forest::{self, ForestBuilder, Path};
+use crate::forest::{self, ForestBuilder, Leaf, Path, Root};
 use crate::node_table::PREFETCHED;
+use crate::pool::Pool;
 use crate::profile::{Context, TrackRow};
-use crate::{LabelId, Labels, LoadError, Profile, Quality, Window, device, variables};
+use crate::sums::SeriesBuilder;
+use crate::{LabelId, Labels, LoadError, Profile, Quality, Query, Window, device, variables};
 
 /// How much of the events to keep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,17 +23,6 @@ pub enum Detail {
     /// Only sums inside and outside this window, so that memory follows the distinct stacks and not the run's length.
     /// Such a profile answers only for this window and for all of its time.
     Sums(Window),
-}
-
-/// Time, context and stack.
-type SumKey = (i64, u32, u32);
-
-struct SeriesBuilder {
-    series: Series,
-    sums: FxHashMap<SumKey, (i64, i64)>,
-    /// Bounds every sum of these events, so that no query has to check for overflow.
-    magnitude: u64,
-    holds_spans: bool,
 }
 
 /// An event's track, its attributes and the ends of its stack; and its other paths, which most events lack.
@@ -52,6 +43,7 @@ pub struct Loader {
     run_labels: u32,
     contexts: Vec<Context>,
     context_indexes: FxHashMap<ContextKey, u32>,
+    pool: Pool,
     series: Vec<SeriesBuilder>,
     series_indexes: FxHashMap<Id, usize>,
     span: Window,
@@ -80,6 +72,7 @@ impl Loader {
             run_labels: 0,
             contexts: Vec::new(),
             context_indexes: FxHashMap::default(),
+            pool: Pool::default(),
             series: Vec::new(),
             series_indexes: FxHashMap::default(),
             span: Window { from: i64::MAX, to: i64::MIN },
@@ -88,6 +81,11 @@ impl Loader {
             diagnostics: Vec::new(),
             totals: BTreeMap::new(),
         }
+    }
+
+    /// Promises that sums by call stack will be asked for only as `query` asks, which keeps a large fleet small.
+    pub fn only_for(self, query: &Query) -> Self {
+        Self { pool: Pool::new(query), ..self }
     }
 
     /// Starts a recording, which the following batches belong to.
@@ -183,11 +181,7 @@ impl Loader {
                 return Err(LoadError::MixedUnits(metric.name));
             }
             Some(_) => {}
-            None => {
-                let holds_spans = metric.name == metric::SPAN;
-                let series = Series::new(metric.name, metric.unit);
-                self.series.push(SeriesBuilder { series, sums: FxHashMap::default(), magnitude: 0, holds_spans });
-            }
+            None => self.series.push(SeriesBuilder::new(metric)),
         }
         Ok(())
     }
@@ -217,7 +211,7 @@ impl Loader {
                 context: self.context(event, stack)?,
                 stack: stack.node,
             };
-            self.series[series].add(row, self.detail)?;
+            self.series[series].add(row, self.pool.holders[row.context as usize], self.detail)?;
             if time > 0 {
                 self.span = Window { from: self.span.from.min(time), to: self.span.to.max(time + duration.max(1)) };
             }
@@ -238,14 +232,19 @@ impl Loader {
         let paths = [event.operator, event.data, event.kernel];
         let paths = paths.iter().any(Option::is_some).then(|| paths.map(Option::unwrap_or_default));
         let key = (event.track, event.attributes.unwrap_or_default(), (root as u8) << 4 | leaf as u8, paths);
-        if let Some(&index) = self.context_indexes.get(&key) {
-            return Ok(index);
+        match self.context_indexes.get(&key) {
+            Some(&index) => Ok(index),
+            None => self.add_context(key, event, root, leaf),
         }
+    }
+
+    #[cold]
+    fn add_context(&mut self, key: ContextKey, event: &Event, root: Root, leaf: Leaf) -> Result<u32, LoadError> {
         let path = |id, absent| {
             self.forest.path(id, absent).map(|path| path.node).ok_or(LoadError::Dangling("an event has a path"))
         };
         let attributes = event.attributes.map_or(Some(&0), |id| self.attribute_indexes.get(&id));
-        self.contexts.push(Context {
+        let context = Context {
             track: *self.track_indexes.get(&event.track).ok_or(LoadError::Dangling("an event has a track"))?,
             attributes: [*attributes.ok_or(LoadError::Dangling("an event has attributes"))?, self.run_labels],
             operator: path(event.operator, forest::NO_OPERATOR)?,
@@ -253,45 +252,11 @@ impl Loader {
             kernel: path(event.kernel, forest::UNKNOWN)?,
             root,
             leaf,
-        });
+        };
+        let labels = self.runs.last().map(|run| &run.labels);
+        self.pool.add(&context, &self.tracks[context.track as usize], self.runs.len(), labels);
+        self.contexts.push(context);
         Ok(*self.context_indexes.entry(key).or_insert(self.contexts.len() as u32 - 1))
-    }
-}
-
-impl SeriesBuilder {
-    #[inline]
-    fn add(&mut self, row: Row, detail: Detail) -> Result<(), LoadError> {
-        self.magnitude = self.magnitude.saturating_add(row.value.unsigned_abs().max(row.samples.unsigned_abs()));
-        if self.magnitude > i64::MAX as u64 {
-            return Err(LoadError::Overflow(self.series.name.clone()));
-        }
-        match detail {
-            // Percentiles need each span.
-            Detail::Sums(window) if !self.holds_spans => self.add_to_sums(row, window),
-            _ => self.series.push(row),
-        }
-        Ok(())
-    }
-
-    fn add_to_sums(&mut self, row: Row, window: Window) {
-        let portion = |amount| window.portion(row.time, row.duration, amount);
-        let inside = (portion(row.value), portion(row.samples));
-        let outside = (row.value - inside.0, row.samples - inside.1);
-        let time_outside = if window.from > i64::MIN { i64::MIN } else { window.to };
-        for (time, (value, samples)) in [(window.from, inside), (time_outside, outside)] {
-            if (value, samples) != (0, 0) {
-                let sum = self.sums.entry((time, row.context, row.stack)).or_default();
-                *sum = (sum.0 + value, sum.1 + samples);
-            }
-        }
-    }
-
-    fn finish(mut self) -> Series {
-        for ((time, context, stack), (value, samples)) in self.sums {
-            self.series.push(Row { time, duration: 0, value, samples, context, stack });
-        }
-
-        self.series
     }
 }
 

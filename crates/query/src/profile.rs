@@ -59,12 +59,13 @@ impl TrackRow {
     pub fn new(track: Track, labels: &mut Labels) -> Self {
         let role = labels.add_value(track.role.as_str());
         let mut label = |text: Option<String>| text.filter(|text| !text.is_empty()).map(|text| labels.add_value(&text));
+        let pid = if track.pid == 0 { String::new() } else { format!(" [{}]", track.pid) };
         let rank = track.rank.map(|rank| format!(" rank {rank}")).unwrap_or_default();
         Self {
             thread: label(Some(track.name.clone())),
             tid: label((track.tid != 0).then(|| track.tid.to_string())),
             role,
-            process: label((track.pid != 0).then(|| format!("{} [{}]{rank}", track.process, track.pid))),
+            process: label(Some(format!("{}{pid}{rank}", track.process))),
             rank: label(track.rank.map(|rank| rank.to_string())),
             host: label(Some(track.host.clone())),
             track,

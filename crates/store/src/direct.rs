@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ascribe_model::{Batch, RunInfo};
 
 use crate::manifest::Manifest;
-use crate::sealed::{TableWriter, path_of};
+use crate::sealed::{TableWriter, draft_of, path_of};
 use crate::tables::TABLES;
 use crate::{Error, journal, writer};
 
@@ -43,7 +43,8 @@ impl Drop for DirectWriter {
     fn drop(&mut self) {
         let _ = fs::remove_file(self.dir.join(journal::FILE));
         if !self.is_finished {
-            TABLES.iter().for_each(|table| _ = fs::remove_file(path_of(&self.dir, table)));
+            let tables = TABLES.iter().map(|table| path_of(&self.dir, table));
+            tables.flat_map(|path| [draft_of(&path), path]).for_each(|path| _ = fs::remove_file(path));
             let _ = self.was_created.then(|| fs::remove_dir(&self.dir));
         }
     }

@@ -18,4 +18,5 @@ pub use error::Error;
 pub use find::{find, newest};
 pub use manifest::FORMAT_VERSION;
 pub use recording::{Recording, run_info};
+pub use tables::{ColumnType, schema};
 pub use writer::Writer;

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use crate::Error;
 use crate::journal::{self, JournalReader};
 use crate::manifest::Manifest;
-use crate::sealed::TableReader;
+use crate::sealed::{TableReader, path_of};
 use crate::tables::{REQUIRED_TABLES, TABLES, Table};
 
 /// A missing file may mean that the directory is being sealed or deleted: these pauses let that finish.
@@ -59,8 +59,10 @@ impl Recording {
 
     fn tables(dir: &Path, manifest: Manifest) -> Result<Self, Error> {
         let tables: &'static [_] = &TABLES;
-        let is_there =
-            |&(index, table): &(usize, &Table)| index < REQUIRED_TABLES || manifest.checksums.contains_key(table.name);
+        // Other writers than ascribe give no checksums.
+        let is_there = |&(index, table): &(usize, &Table)| {
+            index < REQUIRED_TABLES || manifest.checksums.contains_key(table.name) || path_of(dir, table).exists()
+        };
         let readers = tables
             .iter()
             .enumerate()

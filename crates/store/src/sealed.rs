@@ -1,16 +1,18 @@
 //! One Parquet file for each table.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
 use ascribe_model::Batch;
-use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::statistics::Statistics;
 use rustc_hash::FxHashSet;
 
 use crate::columns::Columns;
@@ -26,6 +28,11 @@ const READ_ROWS: usize = 1024;
 
 pub(crate) fn path_of(dir: &Path, table: &Table) -> PathBuf {
     dir.join(format!("{}.parquet", table.name))
+}
+
+/// Where a table lies until it is whole, so that no engine that reads the folder meets half a file.
+pub(crate) fn draft_of(table: &Path) -> PathBuf {
+    table.with_extension("draft")
 }
 
 fn properties() -> WriterProperties {
@@ -62,7 +69,7 @@ pub(crate) struct TableWriter {
 impl TableWriter {
     pub fn create(dir: &Path, table: &Table) -> Result<Self, Error> {
         let path = path_of(dir, table);
-        let file = File::create_new(&path).map_err(|cause| Error::unwritable(&path, cause))?;
+        let file = File::create_new(draft_of(&path)).map_err(|cause| Error::unwritable(&path, cause))?;
         let options = ArrowWriterOptions::new().with_properties(properties()).with_skip_arrow_metadata(true);
         let parquet = ArrowWriter::try_new_with_options(file, (table.encode)(&Batch::default()).schema(), options)
             .map_err(|cause| Error::unwritable(&path, cause))?;
@@ -95,10 +102,22 @@ impl TableWriter {
             if sync {
                 file.sync_data()?;
             }
+            fs::rename(draft_of(&self.path), &self.path)?;
             checksum(&File::open(&self.path)?)
         };
         finish().map_err(|cause| Error::unwritable(&self.path, cause))
     }
+}
+
+/// Half of the events' columns are usually all null, and one that is left out reads the same.
+fn used_columns(metadata: &ParquetMetaData) -> ProjectionMask {
+    let schema = metadata.file_metadata().schema_descr();
+    let has_values = |group: &RowGroupMetaData, column: usize| {
+        group.column(column).statistics().and_then(Statistics::null_count_opt) != Some(group.num_rows() as u64)
+    };
+    let is_nested = |column: usize| schema.column(column).max_rep_level() > 0;
+    let is_used = |&column: &usize| is_nested(column) || metadata.row_groups().iter().any(|it| has_values(it, column));
+    ProjectionMask::leaves(schema, (0..schema.num_columns()).filter(is_used))
 }
 
 pub(crate) struct TableReader {
@@ -116,8 +135,12 @@ impl TableReader {
         {
             return Err(Error::damaged(&path, "its checksum differs from the one in profile.json"));
         }
-        let parquet = decode(|| ParquetRecordBatchReaderBuilder::try_new(file)?.with_batch_size(READ_ROWS).build())
-            .map_err(|cause| Error::damaged(&path, cause))?;
+        let parquet = decode(|| {
+            let reader = ParquetRecordBatchReaderBuilder::try_new(file)?;
+            let used = used_columns(reader.metadata());
+            reader.with_projection(used).with_batch_size(READ_ROWS).build()
+        })
+        .map_err(|cause| Error::damaged(&path, cause))?;
         Ok(Self { path, table, parquet })
     }
 

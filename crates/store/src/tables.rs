@@ -1,6 +1,7 @@
 //! The columns of each table. A new table is one `Row` and one line in `TABLES`.
 
 use arrow_array::RecordBatch;
+use arrow_schema::{DataType, FieldRef};
 use ascribe_model::{
     Attributes, Batch, Diagnostic, Event, Frame, Id, Metric, Mode, Node, Role, Severity, Symbol, SymbolKind, Total,
     Track, Unit,
@@ -46,6 +47,29 @@ pub(crate) const TABLES: [Table; 14] = [
 ];
 /// Every profile has so many of [`TABLES`]. An older one lacks the rest.
 pub(crate) const REQUIRED_TABLES: usize = 9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColumnType {
+    Integer,
+    Text,
+    /// From text to text.
+    Map,
+}
+
+/// Each table's name and columns.
+pub fn schema() -> impl Iterator<Item = (&'static str, Vec<(String, ColumnType)>)> {
+    let column = |field: &FieldRef| {
+        let kind = match field.data_type() {
+            DataType::Int64 => ColumnType::Integer,
+            DataType::Utf8 => ColumnType::Text,
+            _ => ColumnType::Map,
+        };
+        (field.name().clone(), kind)
+    };
+    TABLES.into_iter().map(move |table| {
+        (table.name, (table.encode)(&Batch::default()).schema().fields().iter().map(column).collect())
+    })
+}
 
 pub(crate) trait Row: Sized {
     fn encode(rows: Builder<Self>) -> Builder<Self>;

@@ -9,7 +9,7 @@ pub(super) const BYTES: u64 = 4 << 30;
 pub(super) const LINE_BYTES: u64 = 64 << 20;
 pub(super) const FRAMES: usize = 1 << 17;
 /// So much may be unpacked from any file.
-const FREELY_UNPACKED: u64 = 256 << 20;
+const FREELY_UNPACKED: u64 = 64 << 20;
 pub(super) const GZIP_EXPANSION: u64 = 500;
 /// perf reserves the same room for each copy of a stack, and most of that is zeros.
 pub(super) const ZSTD_EXPANSION: u64 = 5000;
