@@ -30,8 +30,9 @@ def jdk_tool(version: int, name: str) -> Path:
     return TOOLS / f"jdk{version}/bin/{name}"
 
 
-def report(profile: Path) -> dict[str, Any]:
-    parsed: dict[str, Any] = json.loads(run([ASCRIBE, "report", profile, "--json", "--top", "1"]))
+def report(profile: Path, rows: int | None = 1) -> dict[str, Any]:
+    top = [] if rows is None else ["--top", str(rows)]
+    parsed: dict[str, Any] = json.loads(run([ASCRIBE, "report", profile, "--json", *top]))
     return parsed
 
 

@@ -26,6 +26,11 @@ pub fn duration(nanoseconds: i64) -> String {
     human(nanoseconds, Unit::Nanoseconds)
 }
 
+/// The nanoseconds of one call, which may be a fraction.
+pub fn per_call(nanoseconds: f64) -> String {
+    if nanoseconds < 99.95 { format!("{nanoseconds:.1} ns") } else { duration(nanoseconds.round() as i64) }
+}
+
 /// With commas between thousands.
 pub fn count(value: i64) -> String {
     let digits = value.unsigned_abs().to_string();

@@ -5,6 +5,7 @@
 
 pub mod amount;
 mod axis;
+pub mod calls;
 pub mod device;
 pub mod diff;
 mod error;

@@ -73,6 +73,16 @@ impl Tree {
         Outline { tree: self, direction, label: LabelId::ALL, total: sum(&next), next }
     }
 
+    /// [`Tree::outline_around`] for a tree of calls. Upwards it divides the matching frames' own calls among their callers.
+    pub fn calls_around(&self, direction: Direction, mut test: impl FnMut(LabelId) -> bool) -> Outline<'_> {
+        if direction == Direction::Down {
+            return self.outline_around(direction, test);
+        }
+        let mut next = self.outline(direction).next;
+        next.retain(|&(node, _)| test(self.nodes[node as usize].label));
+        Outline { tree: self, direction, label: LabelId::ALL, total: sum(&next), next }
+    }
+
     fn whole(&self, node: u32) -> Part {
         (node, self.nodes[node as usize].total)
     }
@@ -85,6 +95,17 @@ fn sum(parts: &[Part]) -> i64 {
 impl Outline<'_> {
     pub fn total(&self) -> i64 {
         self.total
+    }
+
+    pub(crate) fn direction(&self) -> Direction {
+        self.direction
+    }
+
+    /// Whether each label is anywhere in the tree.
+    pub(crate) fn labels_present(&self, labels: &Labels) -> Vec<bool> {
+        let mut is_present = vec![false; labels.count()];
+        self.tree.nodes.iter().for_each(|node| is_present[node.label.index()] = true);
+        is_present
     }
 
     /// The child with this label, if there is one.
@@ -125,7 +146,7 @@ impl Outline<'_> {
     }
 
     /// The children of at least `min_total`. `slots` is scratch space, by label, that is all `u32::MAX` between calls.
-    fn split(&self, min_total: u64, slots: &mut [u32]) -> Vec<Self> {
+    pub(crate) fn split(&self, min_total: u64, slots: &mut [u32]) -> Vec<Self> {
         let mut totals: Vec<(LabelId, i64)> = Vec::new();
         for part in &self.next {
             let label = self.label_of(part);

@@ -23,6 +23,11 @@ pub struct Quality {
     pub covered: Option<f64>,
     /// The share of it that was spent in a kernel that could not be sampled.
     pub unsampled_kernel: Option<f64>,
+    /// How many calls were counted, and the share of them that lies under no `[recursion]` or `[overflow]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calls: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub full_context: Option<f64>,
     pub engine: String,
 }
 
@@ -35,6 +40,8 @@ impl Quality {
             complete: None,
             covered: None,
             unsampled_kernel: None,
+            calls: None,
+            full_context: None,
             engine: String::new(),
         }
     }
@@ -53,6 +60,9 @@ impl Quality {
         let process_cpu = profile.totals.get(Total::PROCESS_CPU).copied().filter(|&total| is_cpu && total > 0);
         // Records whose weight is not known have no event.
         let noted_as_lost = profile.diagnostics.iter().filter(|diagnostic| diagnostic.code == "lost");
+        let calls = profile.series_named(metric::CALLS).map(|calls| calls.by_context.iter().map(|sums| sums.0).sum());
+        let cut = [Total::FOLDED_CALLS, Total::OVERFLOWED_CALLS].map(|name| profile.totals.get(name).copied());
+        let cut = cut[0].zip(cut[1]).map(|(folded, overflowed)| folded.saturating_add(overflowed));
         let engines: BTreeSet<_> = profile.runs.iter().map(|run| run.engine.as_str()).collect();
         Self {
             status: self.status,
@@ -61,6 +71,8 @@ impl Quality {
             complete: (all > 0).then(|| share(all - lost - samples[Root::Truncated as usize], all)),
             covered: process_cpu.map(|total| share(cpu - kernel, total)),
             unsampled_kernel: (is_cpu && kernel > 0).then(|| share(kernel, process_cpu.unwrap_or(cpu))),
+            calls,
+            full_context: calls.zip(cut).filter(|&(calls, _)| calls > 0).map(|(calls, cut)| 1.0 - share(cut, calls)),
             engine: engines.into_iter().filter(|engine| !engine.is_empty()).collect::<Vec<_>>().join(" and "),
         }
     }
@@ -73,13 +85,19 @@ impl fmt::Display for Quality {
             Status::Recording => Some("still recording".into()),
             Status::Incomplete => Some("incomplete: the recorder did not finish".into()),
         };
+        let is_sampled = self.samples > 0 || self.calls.is_none();
+        // Only all of them may round to 100%.
+        let full_context = self.full_context.map(|share| percent(if share < 1.0 { share.min(0.999) } else { share }));
         let parts = [
-            Some(format!("{} sample{}", count(self.samples), if self.samples == 1 { "" } else { "s" })),
+            Some(format!("{} sample{}", count(self.samples), if self.samples == 1 { "" } else { "s" }))
+                .filter(|_| is_sampled),
             self.complete.map(|share| format!("{} complete stacks", percent(share))),
             self.covered.map(|share| format!("{} of CPU time covered", percent(share))),
             self.unsampled_kernel.map(|share| format!("{} unsampled in [kernel]", percent(share))),
+            self.calls.map(|calls| format!("{} calls", count(calls))),
+            full_context.map(|share| format!("{share} with a full context")),
             Some(format!("{} lost", count(self.lost))),
-            Some(self.engine.clone()).filter(|engine| !engine.is_empty()),
+            Some(self.engine.clone()).filter(|engine| is_sampled && !engine.is_empty()),
             status,
         ];
         out.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))

@@ -1,6 +1,7 @@
 //! A profile in the terminal. A [`Report`] holds the numbers, and is the JSON schema; the rest lays it out.
 
 mod call_tree;
+mod calls;
 mod device;
 mod diff;
 mod page;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ascribe_model::{RunInfo, Severity, SymbolKind, Unit, access, marker, metric};
+use ascribe_query::calls::{self, PerCall};
 use ascribe_query::findings::{self, Finding};
 use ascribe_query::parallel::Parallelism;
 use ascribe_query::spans::SpanStatistics;
@@ -65,7 +66,7 @@ pub struct Report<'p> {
 #[derive(Serialize)]
 pub(crate) struct Diagnostic<'p> {
     pub severity: Severity,
-    code: &'p str,
+    pub code: &'p str,
     pub message: &'p str,
     pub count: i64,
 }
@@ -86,6 +87,8 @@ pub(crate) struct Row<'p> {
     #[serde(rename = "self")]
     pub own: i64,
     pub total: i64,
+    #[serde(flatten)]
+    pub per_call: PerCall,
 }
 
 #[derive(Serialize)]
@@ -110,6 +113,7 @@ impl<'p> Row<'p> {
             line,
             own,
             total,
+            per_call: PerCall::default(),
         }
     }
 }
@@ -119,13 +123,39 @@ impl<'p> Report<'p> {
         let (labels, selection) = (&profile.labels, profile.select(query)?);
         let code = selection.tree(&[Axis::Code], Recursion::Keep);
         let mut report = Self::with_methods(&selection, query, &code, options.top);
-        if let Some(text) = &options.callers {
-            let callers = code.outline_around(Direction::Up, labels.matcher(&pattern("--callers", text)?));
-            report.callers = Some(outline_rows(callers, labels, options));
+        let counts_calls = selection.metric == metric::CALLS;
+        // Of calls and time, the one that the report is not about.
+        let other = profile.calls_and_time(query).map(|[calls, time]| if counts_calls { time } else { calls });
+        let other = other.map(|query| profile.select(&query)).transpose()?;
+        let other_code = other.as_ref().map(|other| other.tree(&[Axis::Code], Recursion::Keep));
+        if let Some(other) = &other_code {
+            let (calls, time) = if counts_calls { (&code, other) } else { (other, &code) };
+            let figures = calls::per_method(calls, time, labels);
+            let rows = report.methods.iter_mut().zip(code.costs(labels));
+            rows.for_each(|(row, (label, _))| row.per_call = figures[label.index()]);
         }
+        let counts = other_code.filter(|_| !counts_calls);
+        if let Some(text) = &options.callers {
+            let callee = pattern("--callers", text)?;
+            let around = if counts_calls { Tree::calls_around } else { Tree::outline_around };
+            let counts = counts.as_ref().map(|counts| counts.calls_around(Direction::Up, labels.matcher(&callee)));
+            report.callers =
+                Some(outline_rows(around(&code, Direction::Up, labels.matcher(&callee)), counts, labels, options));
+        }
+        let counts = match other {
+            _ if query.by == [Axis::Code] => counts,
+            other => other
+                .filter(|_| !counts_calls && calls::has_comparable_paths(&query.by))
+                .map(|it| it.tree(&query.by, Recursion::Keep)),
+        };
         let tree = if query.by == [Axis::Code] { code } else { selection.tree(&query.by, Recursion::Keep) };
-        report.tree = outline_rows(tree.outline(Direction::Down), labels, options);
-        drop(tree);
+        report.tree = outline_rows(
+            tree.outline(Direction::Down),
+            counts.as_ref().map(|it| it.outline(Direction::Down)),
+            labels,
+            options,
+        );
+        drop((tree, counts));
         let lines = selection.tree(&[Axis::Line], Recursion::Keep);
         let is_hot_line = |row: &Row| row.line.is_some() && row.own != 0;
         report.lines = cost_rows(&lines, labels).filter(is_hot_line).take(options.top).collect();
@@ -190,11 +220,14 @@ fn cost_rows<'p>(tree: &Tree, labels: &'p Labels) -> impl Iterator<Item = Row<'p
     tree.costs(labels).into_iter().map(|(label, cost)| Row::new(labels, label, cost))
 }
 
-fn outline_rows<'p>(outline: Outline, labels: &'p Labels, options: &Options) -> Vec<Row<'p>> {
+/// `counts` is the same outline of the calls.
+fn outline_rows<'p>(outline: Outline, counts: Option<Outline>, labels: &'p Labels, options: &Options) -> Vec<Row<'p>> {
     let total = outline.total();
     let rows = outline.rows(labels, Limits { min_share: options.min_share.unwrap_or(0.005), ..Limits::NONE });
-    let rows = rows.into_iter().skip(1).map(|row| Row {
+    let figures = counts.map(|counts| calls::per_context(&rows, counts, labels)).unwrap_or_default();
+    let rows = rows.into_iter().enumerate().skip(1).map(|(index, row)| Row {
         depth: Some(row.depth - 1),
+        per_call: figures.get(index).copied().unwrap_or_default(),
         ..Row::new(labels, row.label, Cost { own: row.own, total: row.total })
     });
     if options.min_share.is_some() { rows.collect() } else { crate::call_tree::prune(rows.collect(), total) }

@@ -1,14 +1,16 @@
 //! The sections of a report, in order.
 
 use anstyle::{AnsiColor, Style};
-use ascribe_model::{Severity, Unit};
+use ascribe_model::{Severity, Unit, metric};
 use ascribe_query::amount::{count, duration, human, percent, share};
+use ascribe_query::calls::PerCall;
 use ascribe_query::text::command_line;
 
 use crate::call_tree::{self, Item};
+use crate::calls::Columns;
 use crate::page::Page;
 use crate::report::Row;
-use crate::{Report, Terminal};
+use crate::{Report, Terminal, calls};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -32,6 +34,7 @@ pub fn render(report: &Report, terminal: Terminal, verbose: bool) -> String {
     }
     if report.callers.is_none() {
         crate::spans::render(&mut page, report);
+        calls::gaps(&mut page, report);
         other_metrics(&mut page, report);
     }
     page.text
@@ -144,7 +147,13 @@ fn other_metrics(page: &mut Page, report: &Report) {
 
 pub(crate) fn cell(value: i64, whole: i64, unit: Option<Unit>) -> String {
     let part = percent(share(value, whole));
-    unit.map_or(format!("{part:>7}"), |unit| format!("{part:>7} {:>9}", human(value, unit)))
+    let width = |unit| human(whole, unit).chars().count().max(9);
+    unit.map_or(format!("{part:>7}"), |unit| format!("{part:>7} {:>1$}", human(value, unit), width(unit)))
+}
+
+/// Of calls, a frame's self is how often it was called.
+fn self_heading(report: &Report) -> &'static str {
+    if report.metric == metric::CALLS { "calls" } else { "self" }
 }
 
 fn name_of(row: &Row) -> String {
@@ -153,10 +162,11 @@ fn name_of(row: &Row) -> String {
 
 fn table(page: &mut Page, report: &Report, rows: &[Row], subject: &str) {
     let unit = (page.width() >= WIDE_TABLE).then_some(report.unit);
-    let width = cell(0, 0, unit).len();
-    page.row(&format!("{:>width$} {:>width$}  ", "self", "total"), subject, "", DIM);
+    let (width, calls) = (cell(0, report.total, unit).len(), Columns::of(report, rows));
+    page.row(&format!("{:>width$} {:>width$}{}  ", self_heading(report), "total", calls.headings()), subject, "", DIM);
     for row in rows {
-        let cells = format!("{} {}  ", cell(row.own, report.total, unit), cell(row.total, report.total, unit));
+        let [own, total] = [row.own, row.total].map(|value| cell(value, report.total, unit));
+        let cells = format!("{own} {total}{}  ", calls.row(row.per_call));
         let place = if row.line.is_some() { row.file.rsplit('/').next().unwrap_or("") } else { row.module };
         page.row(&cells, &name_of(row), place, PLAIN);
     }
@@ -164,11 +174,15 @@ fn table(page: &mut Page, report: &Report, rows: &[Row], subject: &str) {
 
 fn tree(page: &mut Page, report: &Report, rows: &[Row], with_self: bool) {
     let unit = (page.width() >= WIDE_TABLE).then_some(report.unit);
-    let width = cell(0, 0, unit).len();
-    let cells = |total: &str, own: &str| {
-        if with_self { format!("{total:>width$} {own:>7}") } else { format!("{total:>width$}") }
+    let (width, calls) = (cell(0, report.total, unit).len(), Columns::of(report, rows));
+    let counts_calls = report.metric == metric::CALLS;
+    let own_cell = |own| if counts_calls { count(own) } else { cell(own, report.total, None) };
+    let own_width = rows.iter().map(|row| own_cell(row.own).len()).fold(7, usize::max);
+    let figures = |total: &str, own: &str| {
+        if with_self { format!("{total:>width$} {own:>own_width$}") } else { format!("{total:>width$}") }
     };
-    page.row(&cells("total", "self"), "", "", DIM);
+    let cells = |total: &str, own: &str| figures(total, own) + &calls.row(PerCall::default());
+    page.row(&(figures("total", self_heading(report)) + &calls.headings()), "", "", DIM);
     let roots = || rows.iter().filter(|row| row.depth == Some(0));
     let shown: i64 = roots().map(|row| row.total).sum();
     let guide_room = page.width().saturating_sub(cells("", "").len()) / 2;
@@ -179,8 +193,8 @@ fn tree(page: &mut Page, report: &Report, rows: &[Row], with_self: bool) {
         };
         match line.item {
             Item::Frame(row) => {
-                let own = if row.own == 0 { String::new() } else { cell(row.own, report.total, None) };
-                let cells = cells(&cell(row.total, report.total, unit), &own);
+                let own = if row.own == 0 { String::new() } else { own_cell(row.own) };
+                let cells = figures(&cell(row.total, report.total, unit), &own) + &calls.row(row.per_call);
                 page.row(&format!("{cells}  {guides}"), &name_of(row), "", PLAIN);
             }
             Item::Skipped(frames) => {

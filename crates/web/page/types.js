@@ -22,7 +22,8 @@
 /** @typedef {{ name: string, tid: number, process: string }} Thread */
 /** @typedef {{ rule: string, sentence: string, saving: number, advice: string, view: string, query: Query }} Finding */
 /** @typedef {[depth: number, label: number, total: number, self: number]} OutlineRow */
-/** @typedef {{ label: Label, self: number, total: number }} CostRow */
+/** @typedef {{ calls?: number, self_per_call?: number, total_per_call?: number }} PerCall */
+/** @typedef {{ label: Label, self: number, total: number, calls?: PerCall | null }} CostRow */
 /** @typedef {{ range: Range, buckets: number }} Chart */
 /** @typedef {{ total: number, values: number[], states: (number | null)[] }} TrackLane */
 /** @typedef {{ name: string } & Record<"count" | "total" | "p50" | "p99" | "max", number>} SpanStatistics */
@@ -86,7 +87,8 @@
  * @property {SpanLane[]} spanLanes
  * @property {{ width: number, lanes: Lane[], stops: Lane[] }} activity
  * @property {{ width: number, lanes: TrackLane[], threads: Thread[], count: number }} tracks
- * @property {{ ancestors: OutlineRow[], rows: OutlineRow[], labels: Record<number, Label>, matched: number | null }} outline
+ * @property {{ ancestors: OutlineRow[], rows: OutlineRow[], labels: Record<number, Label>, matched: number | null,
+ *   calls?: PerCall[] | null }} outline `calls` follows the ancestors and the rows, if calls were counted too.
  * @property {{ rows: CostRow[], count: number, matched: number | null }} costs
  * @property {{ summary: DiffSummary, tree: DiffRow[], names: DiffRow[], fixed: boolean }} diff The tree is in
  *   preorder from its root, and names have no depth. `fixed` if it does not follow the filters.

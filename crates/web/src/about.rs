@@ -47,7 +47,7 @@ impl<'p> About<'p> {
         let messages = |severity| {
             let matching = profile.diagnostics.iter().filter(|diagnostic| diagnostic.severity == severity);
             let texts = matching.map(|diagnostic| match diagnostic.count {
-                1 => diagnostic.message.clone(),
+                ..=1 => diagnostic.message.clone(),
                 times => format!("{} ({} times)", diagnostic.message, count(times)),
             });
             texts.collect()

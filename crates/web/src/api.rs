@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ascribe_model::metric;
+use ascribe_query::calls::{self, PerCall};
 use ascribe_query::timeline::Buckets;
 use ascribe_query::{
-    Axis, Direction, Label, LabelId, Limits, OutlineRow, Profile, Query, QueryError, QueryText, Recursion, Tree,
-    findings, pattern,
+    Axis, Direction, Label, LabelId, Labels, Limits, Outline, OutlineRow, Profile, Query, QueryError, QueryText,
+    Recursion, Tree, findings, pattern,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -81,6 +82,14 @@ struct OutlineQuestion {
     min_share: f64,
     max_rows: usize,
     search: Option<String>,
+}
+
+impl OutlineQuestion {
+    fn outline_of<'t>(&self, tree: &'t Tree, counts_calls: bool, labels: &Labels) -> Outline<'t> {
+        let Some(name) = &self.around else { return tree.outline(self.direction) };
+        let around = if counts_calls { Tree::calls_around } else { Tree::outline_around };
+        around(tree, self.direction, labels.test(|label| label.name == name))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -190,7 +199,8 @@ impl Viewer {
     }
 
     fn tree(&self, query: &Query, by: &[Axis], recursion: Recursion) -> Result<Arc<Tree>, QueryError> {
-        let key = (QueryText { by: by.iter().map(Axis::to_string).collect(), ..query.text.clone() }, recursion);
+        let metric = Some(self.profile.metric_of(query).into());
+        let key = (QueryText { metric, by: by.iter().map(Axis::to_string).collect(), ..query.text.clone() }, recursion);
         // Held while building, so that a burst of questions never has many trees in memory.
         let mut trees = self.trees.lock().unwrap_or_else(PoisonError::into_inner);
         let tree = match trees.iter().position(|(known, _)| *known == key) {
@@ -209,13 +219,22 @@ impl Viewer {
         Ok(tree)
     }
 
+    fn calls_and_time(&self, query: &Query) -> Option<[Query; 2]> {
+        self.profile.calls_and_time(query).filter(|_| calls::has_comparable_paths(&query.by))
+    }
+
+    fn per_method(&self, query: &Query) -> Result<Option<Vec<PerCall>>, QueryError> {
+        let Some([calls, time]) = self.calls_and_time(query) else { return Ok(None) };
+        let [calls, time] = [calls, time].map(|query| self.tree(&query, &query.by, Recursion::Keep));
+        Ok(Some(calls::per_method(&*calls?, &*time?, &self.profile.labels)))
+    }
+
     fn outline(&self, query: &Query, question: &OutlineQuestion) -> Result<Value, QueryError> {
         let (labels, search) = (&self.profile.labels, search(&question.search)?);
-        let tree = self.tree(query, &query.by, if question.fold { Recursion::Fold } else { Recursion::Keep })?;
-        let mut outline = match &question.around {
-            Some(name) => tree.outline_around(question.direction, labels.test(|label| label.name == name)),
-            None => tree.outline(question.direction),
-        };
+        let recursion = if question.fold { Recursion::Fold } else { Recursion::Keep };
+        let (tree, counts_calls) =
+            (self.tree(query, &query.by, recursion)?, self.profile.metric_of(query) == metric::CALLS);
+        let mut outline = question.outline_of(&tree, counts_calls, labels);
         // After a change of filters the path may be gone, and its longest remaining start is shown.
         let mut ancestors = Vec::new();
         for &label in &question.zoom {
@@ -235,7 +254,15 @@ impl Viewer {
             json!(rows.iter().map(|row| (row.depth, row.label, row.total, row.own)).collect::<Vec<_>>())
         };
         let matched = matches.map(|matches| tree.matched(matches));
-        Ok(json!({ "ancestors": pack(&ancestors), "rows": pack(&rows), "labels": names, "matched": matched }))
+        let counted = self.calls_and_time(query).filter(|_| !counts_calls);
+        let calls = counted.map(|[calls, _]| self.tree(&calls, &query.by, recursion)).transpose()?.map(|counts| {
+            let below = rows.iter().map(|row| OutlineRow { depth: row.depth + ancestors.len() as u32, ..*row });
+            let path = Vec::from_iter(ancestors.iter().copied().chain(below));
+            calls::per_context(&path, question.outline_of(&counts, true, labels), labels)
+        });
+        Ok(
+            json!({ "ancestors": pack(&ancestors), "rows": pack(&rows), "labels": names, "matched": matched, "calls": calls }),
+        )
     }
 
     fn costs(&self, query: &Query, question: &CostsQuestion) -> Result<Value, QueryError> {
@@ -254,9 +281,11 @@ impl Viewer {
             costs.reverse();
         }
         let shown = costs.iter().take(question.limit.min(MAX_ROWS));
-        let rows = shown.map(
-            |&(label, cost)| json!({ "label": name(labels.get(label), false), "self": cost.own, "total": cost.total }),
-        );
+        let per_method = self.per_method(query)?;
+        let rows = shown.map(|&(label, cost)| {
+            let calls = per_method.as_ref().map(|figures| figures[label.index()]);
+            json!({ "label": name(labels.get(label), false), "self": cost.own, "total": cost.total, "calls": calls })
+        });
         let matched = search.map(|search| tree.matched(labels.matcher(&search)));
         Ok(json!({ "rows": rows.collect::<Vec<_>>(), "count": costs.len(), "matched": matched }))
     }

@@ -127,13 +127,13 @@ fn retransform(jvmti: Jvmti, session: &Session, jni: Jni, set: u32) -> Option<()
 /// What stands behind [`on_class_file`].
 pub trait Hook {
     /// The new class file, if it changes.
-    fn rewrite(jvmti: Jvmti, session: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>>;
+    fn rewrite(session: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>>;
 }
 
 struct Transformers;
 
 impl Hook for Transformers {
-    fn rewrite(_: Jvmti, session: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>> {
+    fn rewrite(session: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>> {
         let mut rewritten: Option<Vec<u8>> = None;
         for transformer in members(ACTIVE.load(SeqCst)).filter(|transformer| transformer.wants(session, name)) {
             let result = Class::parse(rewritten.as_deref().unwrap_or(original)).and_then(|mut class| {
@@ -174,7 +174,7 @@ pub unsafe extern "C" fn on_class_file<H: Hook>(
             Some(name) => ascribe_classfile::decode(name.to_bytes()),
             None => Class::parse(original).ok()?.name().to_owned().into(),
         };
-        let rewritten = (!helpers::is_helper(&name)).then(|| H::rewrite(jvmti, session, &name, original))??;
+        let rewritten = (!helpers::is_helper(&name)).then(|| H::rewrite(session, &name, original))??;
         (*new_size, *new_bytes) = (rewritten.len().try_into().ok()?, jvmti.copy(&rewritten)?);
         Some(())
     });

@@ -53,8 +53,12 @@ impl VmStructs {
         unsafe { std::mem::transmute_copy(&libc::dlsym(self.library as *mut c_void, name.as_ptr())) }
     }
 
-    /// The JDK's feature version, from JDK 9 on.
+    /// The JDK's feature version.
     pub fn version(self) -> Option<u32> {
+        // JDK 8 has one code heap, and gives HotSpot's own number, 25, as its version.
+        if self.address(c"CodeCache", c"_heap").is_some() {
+            return Some(8);
+        }
         memory::half_word(self.address(c"Abstract_VM_Version", c"_vm_major_version")?)
     }
 

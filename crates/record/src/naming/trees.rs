@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ascribe_calls::{Arena, Filter, Reader, Sink, Zone};
-use ascribe_model::{Batch, Event, Id, Mode, Node, Symbol, Total, Track, marker};
+use ascribe_model::{Batch, Diagnostic, Event, Id, Mode, Node, Symbol, Total, Track, marker};
 use ascribe_native::ModuleId;
 use rustc_hash::FxHashMap;
 
@@ -146,7 +146,10 @@ impl Scribe {
             let Writing { folded, overflowed, result, .. } = writing;
             result?;
             let totals = vec![Total::new(Total::FOLDED_CALLS, folded), Total::new(Total::OVERFLOWED_CALLS, overflowed)];
-            self.catalog.define(Batch { totals, ..Batch::default() });
+            let advice = "some calls lie under [recursion] or [overflow], without their full context; the methods' totals are exact. Raise --memory-budget, or narrow the count with --include";
+            let warning = Diagnostic { count: 0, ..Diagnostic::warning("calls-budget", advice) };
+            let diagnostics = Vec::from_iter((folded > 0 || overflowed > 0).then_some(warning));
+            self.catalog.define(Batch { totals, diagnostics, ..Batch::default() });
         }
         self.trees.0.extend((reading.purpose != Purpose::Last).then_some((arena, reader, functions)));
         Ok(())

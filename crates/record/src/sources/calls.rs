@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ascribe_calls::{Arena, Builder, Callee, Config, ContextTrees, Mergers, SiteTrees};
 use ascribe_linux::{Pid, clock};
-use ascribe_model::{Metric, Track, Unit, metric};
+use ascribe_model::{Diagnostic, Metric, Track, Unit, metric};
 
 use super::Source;
 use crate::decode::World;
@@ -13,6 +13,13 @@ use crate::{Options, SECOND};
 
 /// A reading takes time in proportion to the nodes, so large trees are read less often.
 const REST_PER_NODE: u64 = 20_000;
+
+const NOT_COUNTED_IN_JAVA: [&str; 3] = [
+    "Calls inside the JDK's intrinsics, such as Math.max and StringBuilder.append, which compiled code may never run.",
+    "Calls of intrinsics and native methods that no call site names: through an interface, reflection or a method handle.",
+    "The classes that the JVM generates for lambdas and method handles, and all calls before the JVM is up.",
+];
+const NOT_COUNTED_IN_NATIVE_CODE: &str = "Functions that were built without -finstrument-functions.";
 
 pub(super) struct Calls {
     metric: Metric,
@@ -77,7 +84,14 @@ impl Calls {
         if is_living {
             followed.learn(true, world);
         }
-        self.has_counted |= followed.reading.arena.names().last_thread() > 0;
+        let names = followed.reading.arena.names();
+        self.has_counted |= names.last_thread() > 0;
+        let gaps = match names.callee(1) {
+            Some(Callee::Method { .. }) => &NOT_COUNTED_IN_JAVA[..],
+            Some(Callee::Function(_)) => &[NOT_COUNTED_IN_NATIVE_CODE],
+            None => &[],
+        };
+        gaps.iter().for_each(|&gap| world.out.note(Diagnostic::info("not-counted", gap)));
         followed.send(Purpose::Last, world);
     }
 }

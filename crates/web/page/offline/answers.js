@@ -1,6 +1,7 @@
 // Answers the page's questions as src/api.rs does.
 
-import { outline } from "./outline.js";
+import { callsAndTime, hasComparablePaths, perCall, perContext } from "./calls.js";
+import { branches, outline } from "./outline.js";
 import { matcher } from "./parse.js";
 import { positions } from "./positions.js";
 import { select } from "./select.js";
@@ -16,14 +17,17 @@ import { Tree } from "./tree.js";
  * @returns {Ask}
  */
 export function answerer(snapshot) {
-  /** @type {{ key: string, tree: Tree } | undefined} */
-  let last;
+  /** @type {{ key: string, tree: Tree }[]} The last two, since calls and time are asked for together. */
+  let recent = [];
   const treeOf = (/** @type {Query} */ query, fold = false) => {
     const key = JSON.stringify([query, fold]);
-    if (last?.key !== key)
-      last = { key, tree: new Tree(snapshot, select(snapshot, query), query.by ?? ["code"], fold) };
-    return last.tree;
+    const known = recent.find((entry) => entry.key === key);
+    const tree = known?.tree ?? new Tree(snapshot, select(snapshot, query), query.by ?? ["code"], fold);
+    recent = [{ key, tree }, ...recent.filter((entry) => entry !== known)].slice(0, 2);
+    return tree;
   };
+  const counted = (/** @type {Query} */ query) =>
+    hasComparablePaths(query.by ?? ["code"]) ? callsAndTime(snapshot, query) : undefined;
   const searcher = (/** @type {string | undefined} */ text) =>
     text ? matcher(snapshot, "the search", text) : undefined;
 
@@ -73,7 +77,13 @@ export function answerer(snapshot) {
         id,
         { ...labelOf(snapshot, id), matched: id !== 0 && matches?.(id) },
       ]);
-      return { ancestors, rows, labels: Object.fromEntries(labels), matched: matches ? tree.matched(matches) : null };
+      const [counting] = tree.metric === "calls" ? [] : (counted(query) ?? []);
+      const counts = counting && treeOf(counting, question.fold);
+      /** @type {import("../types.js").OutlineRow[]} */
+      const below = rows.map(([depth, ...rest]) => [depth + ancestors.length, ...rest]);
+      const calls = counts && perContext([...ancestors, ...below], branches(snapshot, counts, question), new Set(counts.label));
+      const matched = matches ? tree.matched(matches) : null;
+      return { ancestors, rows, labels: Object.fromEntries(labels), matched, calls };
     },
     costs({ sort, reverse, limit, search }, query) {
       const [matches, tree] = [searcher(search), treeOf(query)];
@@ -81,7 +91,11 @@ export function answerer(snapshot) {
       if (sort === "total") costs.sort((a, b) => b.total - a.total);
       if (sort === "name") costs.sort((a, b) => labelOrder(snapshot, a.id, b.id));
       if (reverse) costs.reverse();
-      const rows = costs.slice(0, limit).map(({ id, self, total }) => ({ label: labelOf(snapshot, id), self, total }));
+      const [counts, times] = counted(query)?.map((each) => treeOf(each).costs((label) => label)) ?? [];
+      const rows = costs.slice(0, limit).map(({ id, self, total }) => {
+        const calls = counts && perCall(counts.get(id)?.self, times.get(id));
+        return { label: labelOf(snapshot, id), self, total, calls };
+      });
       return { rows, count: costs.length, matched: matches ? tree.matched(matches) : null };
     },
   };

@@ -15,13 +15,25 @@ const DEEPEST_UPWARDS = 256;
  * @param {Tree} tree
  * @param {Questions["outline"]} question
  */
-export function outline(snapshot, tree, { direction, around, zoom = [], minShare, maxRows }) {
-  const split = (/** @type {Branch} */ branch) => childrenOf(tree, branch, direction);
-  let top = root(
-    tree,
-    direction,
-    around === undefined ? undefined : labelTest(snapshot, ({ name }) => name === around),
-  );
+export function branches(snapshot, tree, { direction, around }) {
+  const test = around === undefined ? undefined : labelTest(snapshot, ({ name }) => name === around);
+  return {
+    top: root(tree, direction, test),
+    split: (/** @type {Branch} */ branch) => childrenOf(tree, branch, direction),
+    /** In a tree of calls, how often the branch's frame was called. */
+    calls: (/** @type {Branch} */ { total, next }) => (direction === "up" ? total : total - sum(next)),
+  };
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {Tree} tree
+ * @param {Questions["outline"]} question
+ */
+export function outline(snapshot, tree, question) {
+  const { direction, zoom = [], minShare, maxRows } = question;
+  const { top: whole, split } = branches(snapshot, tree, question);
+  let top = whole;
   /** @type {OutlineRow[]} */
   const ancestors = [];
   for (const label of zoom) {
@@ -53,9 +65,10 @@ export function outline(snapshot, tree, { direction, around, zoom = [], minShare
  * @returns {Branch}
  */
 function root(tree, direction, around) {
-  const fromLeaves = !around && direction === "up";
+  // Upwards, a frame's own calls are divided among its callers.
+  const fromLeaves = direction === "up" && (!around || tree.metric === "calls");
   const nodes = fromLeaves
-    ? [...tree.self.keys()].filter((node) => tree.self[node] !== 0)
+    ? [...tree.self.keys()].filter((node) => tree.self[node] !== 0 && (around?.(tree.label[node]) ?? true))
     : around
       ? tree.outermost(around)
       : tree.children(0);

@@ -26,7 +26,8 @@ export class Tree {
    * @param {string[]} by
    * @param {boolean} folds Whether a repeating cycle of calls is kept only once.
    */
-  constructor(snapshot, { hits }, by, folds) {
+  constructor(snapshot, { hits, metric }, by, folds) {
+    this.metric = metric;
     by.forEach((axis) => checkAxis(snapshot, axis));
     this.#snapshot = snapshot;
     this.#folds = folds;

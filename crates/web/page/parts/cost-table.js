@@ -1,6 +1,7 @@
 // Names with their self and total.
 
 import { h } from "../dom.js";
+import { callCells, callHeadings, selfTitle } from "./calls.js";
 import { costCell, frameName } from "./widgets.js";
 
 /** @import { CostRow, Scene } from "../types.js" */
@@ -27,14 +28,16 @@ export function costTable(scene, rows, order) {
       title: MEANINGS[column],
       "aria-sort": isSorted && (isAscending ? "ascending" : "descending"),
     };
-    return h("th", attributes, order ? h("a", { id: `sort-${column}`, href }, column) : column);
+    const text = column === "self" ? selfTitle(scene) : column;
+    return h("th", attributes, order ? h("a", { id: `sort-${column}`, href }, text) : text);
   };
-  const row = (/** @type {CostRow} */ { label, self, total }) =>
+  const row = (/** @type {CostRow} */ { label, self, total, calls }) =>
     h(
       "tr",
       {},
       costCell(scene, self),
       costCell(scene, total),
+      calls && callCells(scene, calls),
       h(
         "td",
         { class: "name" },
@@ -57,6 +60,7 @@ export function costTable(scene, rows, order) {
     {},
     heading("self"),
     heading("total"),
+    rows[0]?.calls && callHeadings(scene),
     heading("name"),
     h("th", { class: "place" }, "where"),
   );

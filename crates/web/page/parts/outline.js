@@ -2,7 +2,7 @@
 
 import { toggle } from "./widgets.js";
 
-/** @import { Answers, Label, Scene } from "../types.js" */
+/** @import { Answers, Label, PerCall, Scene } from "../types.js" */
 
 /**
  * @typedef {object} Frame
@@ -12,6 +12,7 @@ import { toggle } from "./widgets.js";
  * @property {number} total
  * @property {number} self
  * @property {number} start The total of what lies left of it, within the zoomed frame.
+ * @property {PerCall} [calls]
  * @property {Frame} [parent]
  * @property {Frame[]} children
  */
@@ -20,7 +21,7 @@ import { toggle } from "./widgets.js";
  * All frames in preorder, the ancestors of the zoomed one included.
  * @param {Answers["outline"]} outline
  */
-export function framesOf({ ancestors, rows, labels }) {
+export function framesOf({ ancestors, rows, labels, calls }) {
   /** @type {Frame[]} */
   const path = [];
   const frames = [...ancestors, ...rows].map(([level, id, total, self], index) => {
@@ -28,7 +29,7 @@ export function framesOf({ ancestors, rows, labels }) {
     const parent = path[depth - 1];
     const before = parent?.children.at(-1);
     const start = before ? before.start + before.total : (parent?.start ?? 0);
-    path[depth] = { id, label: labels[id], depth, total, self, start, parent, children: [] };
+    path[depth] = { id, label: labels[id], depth, total, self, start, calls: calls?.[index], parent, children: [] };
     parent?.children.push(path[depth]);
     return path[depth];
   });

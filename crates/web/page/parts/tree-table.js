@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { zoomTo } from "../state.js";
+import { callCells, callHeadings, selfTitle } from "./calls.js";
 import { pathOf } from "./outline.js";
 import { costCell, frameName } from "./widgets.js";
 
@@ -47,6 +48,7 @@ export function treeTable(scene, root, { id, showsSelf, zooms = false }) {
         },
         costCell(scene, frame.total),
         showsSelf && costCell(scene, frame.self),
+        frame.calls && callCells(scene, frame.calls),
         h(
           "td",
           { class: "name" },
@@ -70,7 +72,8 @@ export function treeTable(scene, root, { id, showsSelf, zooms = false }) {
     "tr",
     {},
     h("th", { class: "cost" }, "total"),
-    showsSelf && h("th", { class: "cost" }, "self"),
+    showsSelf && h("th", { class: "cost" }, selfTitle(scene)),
+    root.calls && callHeadings(scene),
     h("th", {}, "name"),
   );
   return h("table", { id, class: "costs", role: "treegrid" }, h("thead", {}, headings), body);

@@ -35,11 +35,12 @@ async function side(scene, query, around, direction) {
     query,
   );
   const [frame] = framesOf(outline).zoomed.children;
+  const showsSelf = direction === "down" && scene.sums.metric === "calls";
   const [id, title] = direction === "up" ? ["callers", "Called by"] : ["callees", "Calls"];
   return h(
     "section",
     {},
     h("div", { class: "bar" }, h("h3", {}, title), direction === "down" && foldToggle(scene)),
-    h("div", { id: `${id}-side`, class: "scrolls" }, treeTable(scene, frame, { id, showsSelf: false })),
+    h("div", { id: `${id}-side`, class: "scrolls" }, treeTable(scene, frame, { id, showsSelf })),
   );
 }

@@ -1,6 +1,7 @@
 // The flame graph, and the icicle that is the same upside down.
 
 import { fill, h } from "../dom.js";
+import { callText, selfTitle } from "../parts/calls.js";
 import { kindMeaning, legend, packageMeanings } from "../parts/colours.js";
 import { FlameCanvas } from "../parts/flame-canvas.js";
 import { steer } from "../parts/flame-input.js";
@@ -70,8 +71,9 @@ function listen(scene, graph, zoomed, details) {
  * @param {Scene} scene
  * @param {Frame} frame
  */
-function costsOf(scene, { total, self }) {
-  return scene.state.has("invert")
+function costsOf(scene, { total, self, calls }) {
+  const costs = scene.state.has("invert")
     ? costText(scene, total)
-    : `total ${costText(scene, total)}, self ${costText(scene, self)}`;
+    : `total ${costText(scene, total)}, ${selfTitle(scene)} ${costText(scene, self)}`;
+  return costs + callText(calls);
 }

@@ -1,6 +1,7 @@
 // A frame's source file, with the cost of each line.
 
 import { h, message } from "../dom.js";
+import { selfTitle } from "../parts/calls.js";
 import { withFramePicker } from "../parts/frame-picker.js";
 import { costCell } from "../parts/widgets.js";
 
@@ -84,7 +85,7 @@ function listing(scene, { file, hottest, lines, found }, variables) {
   const headings = h(
     "tr",
     {},
-    h("th", { class: "cost" }, "self"),
+    h("th", { class: "cost" }, selfTitle(scene)),
     h("th", { class: "cost" }, "total"),
     h("th", { class: "number" }, "line"),
     h("th", { class: "code" }, found?.path ?? file),

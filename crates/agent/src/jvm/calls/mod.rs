@@ -35,7 +35,7 @@ static CATALOG: OnceLock<Mutex<Catalog>> = OnceLock::new();
 pub struct Calls;
 
 fn is_jdk_8() -> bool {
-    JVM.get().is_some_and(|jvm| jvm.structs.version().is_none_or(|version| version < 9))
+    JVM.get().is_some_and(|jvm| jvm.structs.version() == Some(8))
 }
 
 fn config(session: &Session) -> Option<&Config> {
@@ -62,9 +62,8 @@ pub fn prepare(jvm: &Jvm, session: &Session) -> Option<()> {
 struct ThreadField;
 
 impl rewrite::Hook for ThreadField {
-    fn rewrite(jvmti: Jvmti, _: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>> {
-        (name == THREAD).then(|| jvmti.switch(Event::ClassFileLoadHook, false))?;
-        let mut class = Class::parse(original).ok()?;
+    fn rewrite(_: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>> {
+        let mut class = (name == THREAD).then(|| Class::parse(original))?.ok()?;
         class.add_field(access::SYNTHETIC, "ascribeCalls", HELPER_TYPE);
         class.to_bytes().ok().inspect(|_| HAS_FIELD.store(true, SeqCst))
     }
