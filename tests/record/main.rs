@@ -2,6 +2,9 @@
 
 mod accel;
 mod attach;
+mod calls;
+mod calls_native;
+mod calls_oracle;
 mod data;
 mod faults;
 mod harmless;
@@ -15,8 +18,10 @@ mod profile;
 mod programs;
 mod real;
 mod replay;
+mod rewriter;
 mod run;
 mod sources;
+mod spans;
 mod tags;
 mod truth;
 mod unprivileged;

@@ -94,6 +94,21 @@ impl Stacks {
         Self(self.0.iter().filter(|(path, _)| holds(path)).cloned().collect())
     }
 
+    /// The values of the paths that end with `frames`, which are joined by semicolons.
+    pub fn ending_in(&self, frames: &str) -> f64 {
+        let frames: Vec<_> = frames.split(';').map(String::from).collect();
+        self.0.iter().filter(|(path, _)| path.ends_with(&frames)).map(|(_, value)| value).sum()
+    }
+
+    /// Holds them against a program's lines of `truth FRAMES COUNT`.
+    #[track_caller]
+    pub fn assert_counts(&self, output: &str, case: &str) {
+        let truth: Vec<_> = output.lines().filter_map(|line| line.strip_prefix("truth ")?.rsplit_once(' ')).collect();
+        let counted = truth.iter().map(|&(frames, calls)| (frames, calls, self.ending_in(frames).to_string()));
+        let wrong: Vec<_> = counted.filter(|(_, calls, counted)| calls != counted).collect();
+        assert!(!truth.is_empty() && wrong.is_empty(), "{case}: (frames, truth, counted) {wrong:#?}");
+    }
+
     pub fn share(&self, frames: &[&str]) -> f64 {
         self.with(frames).total() / self.total()
     }

@@ -24,7 +24,7 @@ pub fn is_active() -> bool {
     IS_ACTIVE.load(Relaxed)
 }
 
-fn is_preloaded() -> Option<bool> {
+pub fn is_preloaded() -> Option<bool> {
     let own_path = memory::library_at(on_load as *const c_void)?.to_bytes();
     let list = std::env::var_os("LD_PRELOAD")?;
     Some(list.as_bytes().split(|byte| b": ".contains(byte)).any(|path| path == own_path))

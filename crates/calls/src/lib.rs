@@ -6,6 +6,8 @@
 mod consumer;
 mod mergers;
 mod reader;
+#[cfg(test)]
+mod tests;
 
 pub use ascribe_wire::calls::{Arena, Builder, Callee, Config, Zone};
 pub use ascribe_wire::pattern::Filter;

@@ -28,10 +28,12 @@ impl Mapping {
         Ok(Mapping { base: base.cast(), size })
     }
 
+    #[inline]
     pub fn base(&self) -> *mut u8 {
         self.base
     }
 
+    #[inline]
     pub fn size(&self) -> usize {
         self.size
     }

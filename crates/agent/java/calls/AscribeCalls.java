@@ -7,9 +7,6 @@ package java.lang;
  * that can throw in each: a call that overflows the stack before it starts is not counted.
  */
 public final class AscribeCalls {
-    /** The context in which nothing is counted. */
-    private static final int MUTED = -1;
-
     // The layout of wire::calls::Node.
     private static final int NODE_SHIFT = 5;
     private static final int KEY = 8;
@@ -27,6 +24,8 @@ public final class AscribeCalls {
     private static final AscribeStubs.Unsafe MEMORY = AscribeStubs.Unsafe.getUnsafe();
     private static final long NODES = nodes();
     private static final boolean USES_PACKETS = usesPackets();
+    /** The context in which nothing is counted: no depth, or a node that never gets a child. */
+    private static final int MUTED = USES_PACKETS ? -1 : 1;
 
     /** The context of the next call: a node of the tree, or with packets a depth. */
     public int current;
@@ -145,11 +144,8 @@ public final class AscribeCalls {
 
     /** Returns the callee's context. */
     private int count(int parent, int method) {
-        if (parent == MUTED) {
-            return MUTED;
-        }
         if (USES_PACKETS) {
-            return append(parent, method);
+            return parent == MUTED ? MUTED : append(parent, method);
         }
         int child = MEMORY.getInt(null, address(parent) + CHILDREN + ((method & 1) << 2));
         long node = address(child);
@@ -176,7 +172,7 @@ public final class AscribeCalls {
             }
             child = MEMORY.getInt(null, node + SIBLINGS + ((bits & 1) << 2));
         }
-        return grow(writer, parent, method);
+        return parent == MUTED ? MUTED : grow(writer, parent, method);
     }
 
     private int append(int callers, int method) {

@@ -23,21 +23,33 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Whether this call is still in progress, as far as the frame of a `new` one shows.
+    /// # Safety
+    /// `address` must lie on the calling thread's stack.
     #[inline(always)]
+    unsafe fn returns_through(&self, address: usize) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { *ptr::with_exposed_provenance::<usize>(address) == self.call_site }
+    }
+
+    /// The usual case of [`Entry::encloses`]: the `new` frame lies right below this one.
+    #[inline(always)]
+    pub fn has_called(&self, new: &Entry) -> bool {
+        let distance = self.stack_pointer.wrapping_sub(new.stack_pointer);
+        // SAFETY: within a page of the stack pointer, this entry's frame was on the same stack.
+        (WORD..4096).contains(&distance) && unsafe { new.returns_through(self.stack_pointer - WORD) }
+    }
+
+    /// Whether this call is still in progress, as far as the frame of a `new` one shows.
     fn encloses(&self, new: &Entry) -> bool {
-        if self.stack_pointer <= new.stack_pointer {
+        let Some(distance @ 1..) = self.stack_pointer.checked_sub(new.stack_pointer) else {
             return self.stack_pointer == new.stack_pointer && self.call_site == new.call_site;
-        }
-        // The new frame ends with its return address, and so must lie wholly below this one.
-        // SAFETY: the search goes upwards from the stack pointer and stops at that address. The shortcut reads within a
-        // page of the stack pointer, where this entry's frame was, so on the same stack.
-        let is_return_address = |address| unsafe { *ptr::with_exposed_provenance::<usize>(address) } == new.call_site;
-        let distance = self.stack_pointer - new.stack_pointer;
-        distance < 4096 && is_return_address(self.stack_pointer - WORD)
-            || self.call_site == new.call_site
+        };
+        // The new frame ends with its return address, and must lie wholly below this one.
+        // SAFETY: the search goes upwards from the stack pointer, and stops at that address.
+        let ends_frame = |address| unsafe { new.returns_through(address) };
+        self.call_site == new.call_site
             || distance > LARGEST_FRAME
-            || (new.stack_pointer..self.stack_pointer).step_by(WORD).any(is_return_address)
+            || (new.stack_pointer..self.stack_pointer).step_by(WORD).any(ends_frame)
     }
 }
 
@@ -84,7 +96,6 @@ impl Shadow {
     }
 
     /// Drops the calls that were left without their hook, and returns the context of the youngest that remains.
-    #[inline(always)]
     pub fn caller_of(&mut self, new: &Entry) -> Option<u32> {
         let entries = self.entries();
         let mut depth = entries.iter().rposition(|entry| entry.encloses(new)).map_or(0, |index| index + 1);

@@ -90,7 +90,8 @@ impl Arena {
         &self.tables().packets
     }
 
-    /// The room for nodes. The first one stays empty.
+    /// The room for nodes. The first [`Node::RUN`] stay empty.
+    #[inline]
     pub fn nodes(&self) -> &[Node] {
         let count = (self.0.size() - size_of::<Tables>()) / size_of::<Node>();
         // SAFETY: they fill the rest of the mapping, and are made of atomics alone.

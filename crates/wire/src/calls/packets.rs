@@ -32,6 +32,7 @@ pub struct Call {
 }
 
 impl Call {
+    #[inline]
     fn unpack(word: u64) -> Call {
         let depth = (word >> 40) as usize & ((1 << 23) - 1);
         Call { method: word as u32 & ((1 << 24) - 1), line: (word >> 24) as u16, depth, is_new: word >> 63 == 1 }

@@ -77,8 +77,16 @@ impl Node {
         [Zone::Full, Zone::Folded, Zone::Overflow, Zone::Overflow][(self.parent.load(Relaxed) >> ZONE_SHIFT) as usize]
     }
 
+    #[inline]
     pub fn count(&self) -> u64 {
         self.count.load(Relaxed)
+    }
+
+    /// Returns the context of what the node at `index` calls.
+    #[inline(always)]
+    fn add(&self, index: u32, calls: u64) -> u32 {
+        self.count.store(self.count().wrapping_add(calls), Relaxed);
+        if self.key.load(Relaxed) & ALIAS == 0 { index } else { self.children[0].load(Relaxed) }
     }
 }
 
@@ -124,8 +132,13 @@ impl Tree {
             (0..calls).for_each(|_| arena.names().spill(method));
             return NOWHERE;
         };
-        node.count.store(node.count().wrapping_add(calls), Relaxed);
-        if node.key.load(Relaxed) & ALIAS == 0 { index } else { node.children[0].load(Relaxed) }
+        node.add(index, calls)
+    }
+
+    /// [`Tree::enter`] for one call, if its context is known. It makes no call itself, which keeps a hook short.
+    #[inline(always)]
+    pub fn reenter(arena: &Arena, parent: u32, method: u32) -> Option<u32> {
+        find(arena.nodes(), parent, method).ok().map(|(index, node)| node.add(index, 1))
     }
 
     /// The context of the calls that `parent` makes from one of its lines. Without room, that is `parent` itself.

@@ -1,0 +1,38 @@
+//! `-e calls` in C and C++.
+
+use crate::programs::{build, words};
+use crate::run::{Recorder, record, turn, without_perf};
+
+fn counted(level: &str) -> String {
+    let compiler = format!("c++ {level} -g -Wall -Wextra -Werror -finstrument-functions programs/counted.cpp -pthread");
+    build(&format!("counted{level}"), &compiler)
+}
+
+#[test]
+fn jumps_exceptions_signals_threads_and_forks_keep_their_contexts() {
+    let _turn = turn();
+    for (level, prefix) in [("-O0", without_perf()), ("-O2", Vec::new())] {
+        let recorded = Recorder::new("-q -e calls").under(&prefix).run(&[counted(level)]);
+        recorded.profile.stacks("").assert_counts(&recorded.stdout, level);
+        assert_eq!(recorded.profile.quality("full_context"), 1.0);
+    }
+}
+
+#[test]
+fn a_killed_program_leaves_its_counts() {
+    let _turn = turn();
+    let killed = Recorder::new("-q -e calls").try_run(&words(&[&counted("-O2"), "crash"]));
+    assert_eq!(killed.code, None);
+    killed.profile.stacks("").assert_counts(&killed.stdout, "killed");
+    assert_eq!(killed.profile.stacks("--thread ^worker$").ending_in("worker;fib"), 3.0);
+}
+
+#[test]
+fn a_function_that_is_left_out_passes_its_callees_up() {
+    let _turn = turn();
+    let stacks = record("-q -e calls --exclude jumps,geo", &[counted("-O2")]).profile.stacks("");
+    assert_eq!(
+        [stacks.ending_in("main;after"), stacks.with(&["jumps"]).total(), stacks.with(&["geo*"]).total()],
+        [100.0, 0.0, 0.0]
+    );
+}
