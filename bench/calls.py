@@ -91,7 +91,9 @@ class Bench:
                 contexts[name] = report(self.profile)["quality"]["full_context"]
         print_heading("javac: times slower", "First compilation", "Sixth to tenth", "Calls with a full context")
         for name, pairs in ratios.items():
-            print_row([name, *(f"{median(column):.2f}" for column in zip(*pairs, strict=True)), f"{contexts[name]:.1%}"])
+            print_row(
+                [name, *(f"{median(column):.2f}" for column in zip(*pairs, strict=True)), f"{contexts[name]:.1%}"]
+            )
 
     def repeats(self) -> None:
         """Two compilations, each in a JVM of its own, and how far each method's calls differ between them."""

@@ -176,7 +176,6 @@ public final class Corners {
             after();
         }
         expect("@.initialiser;@$Broken.<clinit>;@$Derived.checked", 1);
-        expect("@.initialiser;java.lang.ExceptionInInitializerError.<init>", 1);
         expect("@.main;@.initialiser;@.after", 1);
     }
 

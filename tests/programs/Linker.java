@@ -17,6 +17,13 @@ public final class Linker extends ClassLoader {
         }
     }
 
+    /** As a sandbox may, it knows only a few classes. */
+    @Override
+    protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+        if (Boolean.getBoolean("strict") && !name.equals("java.lang.Object")) throw new ClassNotFoundException(name);
+        return super.loadClass(name, resolve);
+    }
+
     /** Asking for its members links a class. */
     static String link(String name, byte[] file) {
         try {

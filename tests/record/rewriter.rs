@@ -129,12 +129,23 @@ fn what_cannot_be_rewritten_loads_unchanged_and_is_listed() {
     let (_turn, folder) = (turn(), tempfile::tempdir().unwrap());
     let (mut newer, mut malformed) = (class_with_code(1), class_with_code(1));
     (newer[7], *malformed.iter_mut().rfind(|byte| **byte == 0xb1).unwrap()) = (200, 0xfe);
-    let linker = java(25, &write_all(folder.path(), [class_with_code(65_530), newer, malformed]));
+    let linker = java(
+        25,
+        &format!(
+            "-Dstrict=true {}",
+            write_all(folder.path(), [class_with_code(65_530), newer, malformed, class_with_code(1)])
+        ),
+    );
     let recorded = record("-e calls", &linker);
     assert_eq!(recorded.stdout, succeed(&mut command(&linker)));
     assert!(recorded.stdout.starts_with("000000.class linked") && recorded.stderr.contains("could not be rewritten"));
     let report = recorded.profile.text();
-    for line in ["Big.run is not counted: too large", "Big.run is not counted: malformed", "version 200 is too new"] {
+    for line in [
+        "Big.run is not counted: too large",
+        "Big.run is not counted: malformed",
+        "version 200 is too new",
+        "loader hides",
+    ] {
         assert!(report.contains(line), "{report}");
     }
 }

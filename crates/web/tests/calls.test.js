@@ -33,7 +33,9 @@ after(async () => {
 function figures(page, table, name) {
   const read = (rows, wanted) => {
     const row = rows.find((each) => each.querySelector(".frame").textContent === wanted);
-    const [calls, each] = ["calls", "per-call"].map((key) => row.querySelector(`[data-${key}]`)?.getAttribute(`data-${key}`));
+    const [calls, each] = ["calls", "per-call"].map((key) =>
+      row.querySelector(`[data-${key}]`)?.getAttribute(`data-${key}`),
+    );
     return [calls && Number(calls), each && Number(each)];
   };
   return page.$$eval(`${table} tbody tr`, read, name);
@@ -55,7 +57,9 @@ for (const [backend, url] of [
     });
 
     test("a context has its own calls", async (context) => {
-      const { name, total_per_call } = report("--min-share", "0").tree.find((row) => row.name === "java.util.ArrayList.contains");
+      const { name, total_per_call } = report("--min-share", "0").tree.find(
+        (row) => row.name === "java.util.ArrayList.contains",
+      );
       assert.deepEqual(await figures(await open(context, "view=tree"), "#tree", name), [SIZE, total_per_call]);
     });
 

@@ -152,7 +152,7 @@ impl Jni {
         227 pub fn delete_weak(object: Object);
     }
 
-    fn checked<T>(self, result: Option<T>) -> Option<T> {
+    pub fn checked<T>(self, result: Option<T>) -> Option<T> {
         if result.is_none() {
             self.clear_exception();
         }

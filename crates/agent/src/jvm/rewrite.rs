@@ -15,7 +15,7 @@ use ascribe_wire::NoteCode;
 use super::helpers::{self, Native};
 use super::jni::{Jni, Object};
 use super::jvmti::{Capability, Event, Jvmti};
-use super::{Jvm, callback};
+use super::{JVM, Jvm, callback};
 use crate::session::Session;
 
 /// In the order in which they see a class.
@@ -37,6 +37,11 @@ pub trait Transformer: Sync {
 
     /// They stay bound after the session, so each must cope without one.
     fn natives(&self) -> Vec<Native>;
+
+    /// A helper that the loader of each rewritten class must find. Without it, the class stays as it was.
+    fn required_helper(&self) -> Option<&'static CStr> {
+        None
+    }
 
     /// Runs once the helpers are ready, before any class is rewritten.
     fn start(&self, _session: &Session, _jni: Jni) {}
@@ -124,16 +129,33 @@ fn retransform(jvmti: Jvmti, session: &Session, jni: Jni, set: u32) -> Option<()
     })
 }
 
+/// The loader of the class at hand. The boot loader has no object.
+#[derive(Clone, Copy)]
+pub struct Loader(Jni, Option<Object>);
+
+impl Loader {
+    /// Has it load a class, as the JVM would on first use. Only the first time runs Java code.
+    fn finds(self, class: &CStr) -> bool {
+        type FindClass = extern "C" fn(Jni, *const c_char, bool, Object, Option<Object>) -> Option<Object>;
+        static FIND: OnceLock<Option<FindClass>> = OnceLock::new();
+
+        // SAFETY: the function has this signature in every JVM.
+        let find = FIND.get_or_init(|| unsafe { JVM.get()?.structs.function(c"JVM_FindClassFromCaller") });
+        let (Loader(jni, Some(loader)), Some(find)) = (self, find) else { return true };
+        jni.checked(find(jni, class.as_ptr(), false, loader, None)).is_some()
+    }
+}
+
 /// What stands behind [`on_class_file`].
 pub trait Hook {
     /// The new class file, if it changes.
-    fn rewrite(session: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>>;
+    fn rewrite(session: &Session, loader: Loader, name: &str, original: &[u8]) -> Option<Vec<u8>>;
 }
 
 struct Transformers;
 
 impl Hook for Transformers {
-    fn rewrite(session: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>> {
+    fn rewrite(session: &Session, loader: Loader, name: &str, original: &[u8]) -> Option<Vec<u8>> {
         let mut rewritten: Option<Vec<u8>> = None;
         for transformer in members(ACTIVE.load(SeqCst)).filter(|transformer| transformer.wants(session, name)) {
             let result = Class::parse(rewritten.as_deref().unwrap_or(original)).and_then(|mut class| {
@@ -141,6 +163,9 @@ impl Hook for Transformers {
                 class.is_changed().then(|| class.to_bytes()).transpose()
             });
             match result {
+                Ok(Some(_)) if transformer.required_helper().is_some_and(|helper| !loader.finds(helper)) => {
+                    transformer.failed(session, name, "its class loader hides the agent's classes");
+                }
                 Ok(changed) => rewritten = changed.or(rewritten),
                 Err(error) => transformer.failed(session, name, &error.to_string()),
             }
@@ -151,9 +176,9 @@ impl Hook for Transformers {
 
 pub unsafe extern "C" fn on_class_file<H: Hook>(
     jvmti: Jvmti,
-    _: Jni,
+    jni: Jni,
     _redefined: Option<Object>,
-    _loader: Option<Object>,
+    loader: Option<Object>,
     name: *const c_char,
     _domain: Option<Object>,
     size: i32,
@@ -174,7 +199,8 @@ pub unsafe extern "C" fn on_class_file<H: Hook>(
             Some(name) => ascribe_classfile::decode(name.to_bytes()),
             None => Class::parse(original).ok()?.name().to_owned().into(),
         };
-        let rewritten = (!helpers::is_helper(&name)).then(|| H::rewrite(session, &name, original))??;
+        let rewritten =
+            (!helpers::is_helper(&name)).then(|| H::rewrite(session, Loader(jni, loader), &name, original))??;
         (*new_size, *new_bytes) = (rewritten.len().try_into().ok()?, jvmti.copy(&rewritten)?);
         Some(())
     });

@@ -1,5 +1,6 @@
 //! `--span`: times each invocation of the methods that the user names.
 
+use std::ffi::CStr;
 use std::sync::{PoisonError, RwLock};
 
 use ascribe_classfile::{Class, Editor, Error, Place, Type, access};
@@ -59,6 +60,10 @@ impl Transformer for Spans {
 
     fn helpers(&self) -> &'static [&'static [u8]] {
         helpers::SPANS
+    }
+
+    fn required_helper(&self) -> Option<&'static CStr> {
+        Some(c"java/lang/AscribeSpans")
     }
 
     fn natives(&self) -> Vec<Native> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ascribe_calls::{Arena, Builder, Callee, Config, ContextTrees, Mergers, SiteTrees};
 use ascribe_linux::{Pid, clock};
-use ascribe_model::{Diagnostic, Metric, Track, Unit, metric};
+use ascribe_model::{Diagnostic, Metric, Unit, metric};
 
 use super::Source;
 use crate::decode::World;
@@ -35,9 +35,16 @@ struct Followed {
     mergers: Option<Mergers>,
     /// The one to be sent next.
     reading: Reading,
-    /// By their numbers in the arena, with their ids and starts here. The first is the main thread.
-    threads: Vec<(Pid, u64)>,
+    /// By their numbers in the arena. The first is the main thread.
+    threads: Vec<CountingThread>,
     methods_seen: u32,
+}
+
+struct CountingThread {
+    tid: Pid,
+    started_at: u64,
+    /// Empty unless the JVM gave it one.
+    java_name: String,
 }
 
 impl Calls {
@@ -50,7 +57,7 @@ impl Calls {
         let since = world.processes[&pid].started_at.max(world.began.unwrap_or(0));
         let reading = Reading::new(arena, self.config.filter.clone(), self.metric.id, since);
         let mut followed = Followed { pid, mergers: None, reading, threads: Vec::new(), methods_seen: 0 };
-        followed.add_thread(pid, "", world);
+        followed.add_thread(pid, String::new(), world);
         if self.is_delayed {
             followed.send(Purpose::Skip, world);
         }
@@ -108,10 +115,9 @@ impl Followed {
         }
     }
 
-    fn add_thread(&mut self, tid: Pid, name: &str, world: &mut World) {
+    fn add_thread(&mut self, tid: Pid, java_name: String, world: &mut World) {
         let thread = world.thread(self.pid, tid, clock::monotonic());
-        thread.set_java_name(name);
-        self.threads.push((tid, thread.started_at));
+        self.threads.push(CountingThread { tid, started_at: thread.started_at, java_name });
         self.reading.tracks.push(thread.track.clone());
     }
 
@@ -122,7 +128,7 @@ impl Followed {
         for number in self.threads.len() as u32..=names.last_thread() {
             let Some((tid, name)) = names.thread(number).or(is_last.then(Default::default)) else { break };
             let tid = if tid == 0 { self.pid } else { world.outer_id(self.pid, tid) };
-            self.add_thread(tid, &name, world);
+            self.add_thread(tid, name, world);
         }
         let mut has_mappings = false;
         for number in self.methods_seen + 1..=names.last_method() {
@@ -142,13 +148,16 @@ impl Followed {
     }
 
     /// Threads are renamed after their first call.
-    fn refresh_tracks(&mut self, world: &World) {
-        let Some(process) = world.processes.get(&self.pid) else { return };
-        for (&(tid, started_at), track) in self.threads.iter().zip(&mut self.reading.tracks) {
-            let newer = |new: &&Track| new.revision > track.revision;
-            let thread = process.threads.get(&tid).filter(|thread| thread.started_at == started_at);
-            if let Some(new) = thread.map(|thread| &thread.track).filter(newer) {
-                *track = new.clone();
+    fn refresh_tracks(&mut self, world: &mut World) {
+        let Some(process) = world.processes.get_mut(&self.pid) else { return };
+        for (known, track) in self.threads.iter().zip(&mut self.reading.tracks) {
+            let thread = process.threads.get_mut(&known.tid).filter(|thread| thread.started_at == known.started_at);
+            let Some(thread) = thread else { continue };
+            if !known.java_name.is_empty() && thread.may_have_longer_name() {
+                thread.set_java_name(&known.java_name);
+            }
+            if thread.track.revision > track.revision {
+                track.clone_from(&thread.track);
             }
         }
     }

@@ -81,7 +81,8 @@ export function answerer(snapshot) {
       const counts = counting && treeOf(counting, question.fold);
       /** @type {import("../types.js").OutlineRow[]} */
       const below = rows.map(([depth, ...rest]) => [depth + ancestors.length, ...rest]);
-      const calls = counts && perContext([...ancestors, ...below], branches(snapshot, counts, question), new Set(counts.label));
+      const calls =
+        counts && perContext([...ancestors, ...below], branches(snapshot, counts, question), new Set(counts.label));
       const matched = matches ? tree.matched(matches) : null;
       return { ancestors, rows, labels: Object.fromEntries(labels), matched, calls };
     },

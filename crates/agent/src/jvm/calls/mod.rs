@@ -6,6 +6,7 @@ mod probes;
 mod stacks;
 mod writers;
 
+use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{LazyLock, Mutex, OnceLock};
@@ -62,7 +63,7 @@ pub fn prepare(jvm: &Jvm, session: &Session) -> Option<()> {
 struct ThreadField;
 
 impl rewrite::Hook for ThreadField {
-    fn rewrite(_: &Session, name: &str, original: &[u8]) -> Option<Vec<u8>> {
+    fn rewrite(_: &Session, _: rewrite::Loader, name: &str, original: &[u8]) -> Option<Vec<u8>> {
         let mut class = (name == THREAD).then(|| Class::parse(original))?.ok()?;
         class.add_field(access::SYNTHETIC, "ascribeCalls", HELPER_TYPE);
         class.to_bytes().ok().inspect(|_| HAS_FIELD.store(true, SeqCst))
@@ -95,6 +96,10 @@ impl Transformer for Calls {
     fn helpers(&self) -> &'static [&'static [u8]] {
         static ADAPTED: LazyLock<Option<&[u8]>> = LazyLock::new(adapted_helper);
         ADAPTED.as_slice()
+    }
+
+    fn required_helper(&self) -> Option<&'static CStr> {
+        Some(c"java/lang/AscribeCalls")
     }
 
     fn natives(&self) -> Vec<Native> {

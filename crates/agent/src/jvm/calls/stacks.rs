@@ -2,6 +2,8 @@
 //!
 //! No option could do that: `-Xss` in the environment gives way to the user's own, and misses the main thread.
 
+use std::sync::LazyLock;
+
 use libc::pthread_attr_t;
 
 use crate::entry::guarded;
@@ -14,9 +16,12 @@ const LARGEST_GROWTH: usize = 1 << 30;
 pub struct RoomierStack(*mut pthread_attr_t, usize);
 
 fn is_counting_jvm() -> bool {
+    static COUNTS_CALLS: LazyLock<bool> =
+        LazyLock::new(|| hello::invitation().is_some_and(|invitation| invitation.config.calls.is_some()));
+
     // SAFETY: the name is a C string.
     let has_jvm = || !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"JNI_CreateJavaVM".as_ptr()) }.is_null();
-    hello::invitation().is_some_and(|invitation| invitation.config.calls.is_some()) && has_jvm()
+    *COUNTS_CALLS && has_jvm()
 }
 
 impl RoomierStack {
