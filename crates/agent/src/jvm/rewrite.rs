@@ -197,7 +197,9 @@ pub unsafe extern "C" fn on_class_file<H: Hook>(
         // A class loader need not say which class it defines.
         let name = match name {
             Some(name) => ascribe_classfile::decode(name.to_bytes()),
-            None => Class::parse(original).ok()?.name().to_owned().into(),
+            None => {
+                Class::parse(original).map_or("A class without a name".into(), |class| class.name().to_owned().into())
+            }
         };
         let rewritten =
             (!helpers::is_helper(&name)).then(|| H::rewrite(session, Loader(jni, loader), &name, original))??;
