@@ -92,14 +92,14 @@ fn perfs_copies_of_the_stack_are_unwound_however_the_file_was_written() {
     {
         succeed(Command::new("sh").args(["-c", &format!("{record} {options}")]).current_dir(directory));
         let (own, script) =
-            (report(directory, &format!("{file} --metric samples")), format!("script -F period -i {file}"));
+            (report(directory, &format!("{file} --metric samples")), format!("script -G -F period -i {file}"));
         let samples = run(directory, "perf", &script).lines().count() as i64;
         assert!(own["total"] == samples && total_of(&own, "main") * 10 >= samples * 8, "{file}: {samples}: {own}");
     }
     fs::write(directory.join("text"), run(directory, "perf", "script --no-inline -i plain")).unwrap();
-    let (ours, theirs) = (report(directory, "plain --focus ^spin$"), report(directory, "text --focus ^spin$"));
+    let (ours, theirs) =
+        (report(directory, "plain --ignore clock_gettime|vdso"), report(directory, "text --ignore clock_gettime|vdso"));
     for name in ["parse", "render"] {
-        // The two may differ on a sample inside the vDSO.
         assert!(
             total_of(&theirs, name) > 0
                 && (total_of(&ours, name) - total_of(&theirs, name)).abs() * 10 <= total_of(&theirs, name)

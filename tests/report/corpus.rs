@@ -168,6 +168,7 @@ fn the_traps_are_seen_in_a_report() {
         ("report c/jfr/jdk17-locks-alloc.jfr", "alloc: 21.5 MB"),
         ("report c/jfr/asprof-kafka-cpu.jfr.gz --by role --from 0s", "cpu: 4.78 s"),
         ("report c/perf-data/callgraph.data --metric samples", "samples: 1,768"),
+        ("export c/perf-data/pebs-load-latency.data --format collapsed --metric samples --by level", "fill buffer 5\n"),
         ("report c/perf-data/piped-lost-samples.data", "2 lost"),
         (
             "export c/perf-script/one-sample.txt --format collapsed",

@@ -99,6 +99,14 @@ fn a_cut_file_gives_what_is_whole_with_a_warning() {
 }
 
 #[test]
+fn a_chrome_array_may_end_in_a_comma_or_not_at_all() {
+    for end in ["", ",\n", ",\n]\n", "]"] {
+        let text = format!(r#"[{{"ph": "X", "name": "a", "tid": 1, "ts": 0, "dur": 2}}{end}"#);
+        assert_eq!(stacks_of(&Fixture::new(), text.as_bytes()), ("1;a 2000\n".into(), String::new()), "{text}");
+    }
+}
+
+#[test]
 fn perf_script_may_have_any_columns() {
     let fixture = Fixture::new();
     for (text, expected) in [
@@ -129,6 +137,7 @@ fn what_is_not_read_is_named_and_limits_are_stated() {
         (exported("firefox"), "is a Firefox Profiler file"),
         (exported("perfetto"), "is a Perfetto trace"),
         (b"{\"traceEvents\": [{\"ph\": }]}".to_vec(), "line 1 column 25"),
+        (Vec::new(), "file is empty"),
         (deep.into(), "limit of 131072 frames"),
         (cycle.into(), "limit of 131072 frames"),
         (bomb, "limit of 500 times its size"),

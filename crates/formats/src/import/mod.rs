@@ -89,8 +89,12 @@ pub fn is_importable(path: &Path) -> bool {
 /// Gives the file's rows to `emit` until that returns false, and returns what the file says of its run.
 /// The file is read once from its start, so it may be a pipe.
 pub fn import(path: &Path, emit: &mut dyn FnMut(Batch) -> bool) -> Result<RunInfo, Error> {
-    let (input, _, format) = open(path)?;
+    let (input, head, format) = open(path)?;
     let (cut, mut sink) = (input.cut(), Sink::new(format.name(), emit));
+    if head.bytes.is_empty() {
+        sink.warn("empty", format!("{} is empty.", path.display()), 1);
+    }
+    drop(head);
     let outcome = match format.read(input, &mut sink) {
         Ok(()) if cut.get() => Err(Fault::Cut),
         outcome => outcome,

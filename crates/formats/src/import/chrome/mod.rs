@@ -27,7 +27,11 @@ impl Format for Chrome {
     }
 
     fn read(&self, input: Input, sink: &mut Sink) -> Result<(), Fault> {
-        let text = json::text(input)?;
+        let mut text = json::text(input)?;
+        // Simple writers put a comma after every event.
+        if let Some(events) = text.trim_end().strip_suffix(']').filter(|events| events.trim_end().ends_with(',')) {
+            text.truncate(events.len());
+        }
         let (trace, ending) = match text.trim_start().starts_with('[') {
             true => json::parse(text, 1)
                 .map(|(trace_events, ending)| (Trace { trace_events, ..Trace::default() }, ending))?,
@@ -47,6 +51,8 @@ impl Format for Chrome {
 struct Tracks<'a> {
     processes: FxHashMap<&'a Key, &'a str>,
     threads: FxHashMap<(&'a Key, &'a Key), &'a str>,
+    /// The process that uses a GPU. A device's events have its number for their pid.
+    launcher: Option<&'a Key>,
     ids: FxHashMap<(&'a Key, &'a Key), Id>,
 }
 
@@ -60,15 +66,17 @@ impl<'a> Tracks<'a> {
                 _ => None,
             };
         }
-        Self { processes, threads, ids: FxHashMap::default() }
+        let launch = events.iter().find(|event| event.args.correlation.is_some() && !gpu::is_on_device(event));
+        Self { processes, threads, launcher: launch.map(|event| &event.pid), ids: FxHashMap::default() }
     }
 
     fn id(&mut self, pid: &'a Key, tid: &'a Key, role: Role, sink: &mut Sink) -> Id {
         *self.ids.entry((pid, tid)).or_insert_with(|| {
-            let (own_process, own_name) = (pid.to_string(), tid.to_string());
-            let process = self.processes.get(pid).copied().unwrap_or(&own_process);
-            let name = self.threads.get(&(pid, tid)).copied().unwrap_or(&own_name);
-            sink.track(Thread { pid: pid.number(), tid: tid.number(), process, name, role })
+            let owner = self.launcher.filter(|_| role == Role::Device).unwrap_or(pid);
+            let process = self.processes.get(owner).map_or_else(|| owner.to_string(), |&name| name.into());
+            let name = self.threads.get(&(pid, tid)).map_or_else(|| tid.to_string(), |&name| name.into());
+            let name = if role == Role::Device { format!("GPU {pid} {name}") } else { name };
+            sink.track(Thread { pid: owner.number(), tid: tid.number(), process: &process, name: &name, role })
         })
     }
 }
