@@ -6,7 +6,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from common import ASCRIBE, REPOSITORY, TOOLS, compare, jdk_tool, print_heading, run, synthetic_stacks
+from common import ASCRIBE, REPOSITORY, TOOLS, Words, compare, jdk_tool, print_heading, run, synthetic_stacks
 
 
 def record_jfr(scratch: Path, copies: int) -> Path:
@@ -37,7 +37,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         jfr, pprof = record_jfr(Path(directory), options.copies), write_pprof(Path(directory), options.stacks)
         print_heading("Input", "ascribe", "Peer", "Peer's time / ascribe's", "Peer's memory / ascribe's")
-        for file, peer in [(jfr, [jdk_tool(25, "jfr"), "view", "hot-methods"]), (pprof, [TOOLS / "pprof", "-top"])]:
+        peers: list[Words] = [[jdk_tool(25, "jfr"), "view", "hot-methods"], [TOOLS / "pprof", "-top"]]
+        for file, peer in zip([jfr, pprof], peers, strict=True):
             title = f"{file.name}, {file.stat().st_size / 1e6:.0f} MB"
             compare(title, [ASCRIBE, "report", file], [*peer, file], options.rounds)
 

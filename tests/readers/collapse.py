@@ -6,7 +6,7 @@ from pathlib import Path
 
 from google.protobuf.message import Message
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceRequest
-from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as trace_pb2
+from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as trace_pb2  # type: ignore[import-untyped]
 
 
 def parse(message: Message, data: bytes) -> None:
