@@ -119,10 +119,8 @@ fn cpp_containers_have_their_names_and_element_types() {
             &format!("c++ {level} -g -Wall -Wextra -Werror truth/data/containers.cpp"),
         );
         let profile = assert_within(points, &[], "--focus take_turns", &words(&[&program, "1"]));
-        assert_kinds(
-            &profile,
-            &[("orders", "heap", "Order.quantity"), ("index_by_key", "heap", "_Rb_tree_node._M_left")],
-        );
+        assert_kinds(&profile, &[("orders", "heap", "Order.quantity"), ("bids", "heap", "")]);
+        profile.stacks("--by storage --focus walk_map --where field=^_Rb_tree_node").assert_share(&["heap"], 0.99);
     }
 }
 

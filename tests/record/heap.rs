@@ -69,8 +69,8 @@ fn variables_need_no_perf_events() {
 fn what_is_missing_is_named_and_the_rest_is_given() {
     let _turn = turn();
     for (name, flags, code, cause, heap) in [
-        ("heaps-static", "-g -static", "no-heap", "a static executable", "[anonymous memory]"),
-        ("heaps-own", "-g -DOWN_ALLOCATOR", "no-heap", "an allocator of its own (`malloc`)", "*"),
+        ("heaps-static", "-g -static", "no-heap", "a static executable", "[unknown]"),
+        ("heaps-own", "-g -DOWN_ALLOCATOR", "no-heap", "an allocator of its own (`malloc`)", "inherited"),
         ("heaps-plain", "", "no-debug-data", "compile it with -g", "[block at *"),
     ] {
         let profile = record("-e data", &[build(name, &format!("{COMPILER} {flags}"))]).profile;

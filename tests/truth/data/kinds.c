@@ -83,8 +83,11 @@ static void gather_pages(void) {
     gather(pages, WORDS);
 }
 
-static void gather_local(void) {
-    gather(local_words, LOCAL_WORDS);
+/* It fits a cache, so any arithmetic between its loads would take much of the time. */
+NOINLINE static void chase_local(void) {
+    uint64_t *words = local_words, at = sink % LOCAL_WORDS;
+    for (int i = 0; i < STEPS; i++) at = words[at];
+    sink = at;
 }
 
 NOINLINE static void weigh(void) {
@@ -108,11 +111,12 @@ static void use_later(void) {
 int main(int argc, char **argv) {
     const struct turn turns[] = {
         {"fresh", chase_links, 0.22}, {"twig", descend, 0.12},       {"pages", gather_pages, 0.16},
-        {"local", gather_local, 0.1}, {"bodies", weigh, 0.15},       {"earlier", use_earlier, 0.08},
+        {"local", chase_local, 0.1},  {"bodies", weigh, 0.15},       {"earlier", use_earlier, 0.08},
         {"later", use_later, 0.17},
     };
     uint64_t local[LOCAL_WORDS];
-    local_words = touched(local, sizeof local);
+    for (size_t i = 0; i < LOCAL_WORDS; i++) local[i] = (i * 1664525 + 1013904223) % LOCAL_WORDS;
+    local_words = local;
     links = make_links();
     plant();
     pages = mmap(NULL, WORDS * sizeof *pages, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

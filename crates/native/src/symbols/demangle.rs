@@ -4,6 +4,7 @@ use cpp_demangle::DemangleOptions;
 
 /// What compilers append to the pieces and specialised copies of a function.
 const CLONE_MARKS: [&str; 7] = [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias"];
+const OPENMP_MARK: &str = "._omp_fn.";
 
 /// Leaves out parameters and return types, Rust's hashes, symbol versions and clone marks.
 pub fn demangle(symbol: &str) -> String {
@@ -14,6 +15,10 @@ pub fn demangle(symbol: &str) -> String {
     };
     let mark = CLONE_MARKS.iter().flat_map(|mark| symbol.match_indices(mark)).filter(is_mark).min();
     let symbol = mark.map_or(symbol, |(at, _)| &symbol[..at]);
+    // The OpenMP regions of one function differ only in this suffix.
+    if let Some((function, region)) = symbol.split_once(OPENMP_MARK) {
+        return format!("{}{OPENMP_MARK}{region}", demangle(function));
+    }
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return format!("{rust:#}");
     }
@@ -31,6 +36,7 @@ mod tests {
     fn names_match_across_builds() {
         assert_eq!(demangle("_ZN5shape6Circle4areaEd.isra.0.cold"), "shape::Circle::area");
         assert_eq!(demangle("_ZN4core3fmt5write17h0123456789abcdefE.llvm.42"), "core::fmt::write");
+        assert_eq!(demangle("_ZL5relaxPdi._omp_fn.1.cold"), "relax._omp_fn.1");
         assert_eq!(demangle("memcpy@@GLIBC_2.14"), "memcpy");
         assert_eq!(demangle("main.coldStart"), "main.coldStart");
         assert_eq!(demangle("f"), "f");
