@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 from common import ASCRIBE, REPOSITORY, Words, print_heading, print_row, report, run
 
-ROUNDS = 15
+ROUNDS = 11
 RANKS = [1, 10, 100, 1000]
 
 
@@ -41,17 +41,21 @@ def shim(scratch: Path) -> None:
         print_row([f"{size} B", f"{alone:.1f}", *(f"{other - alone:.1f}" for other in others), str(lost)])
 
 
+def cpu_seconds(timed: Words) -> float:
+    return sum(map(float, run(timed).split()))
+
+
 def slowdown(scratch: Path) -> None:
-    """The program times itself, so that the profilers' own start and end stay out."""
-    timed: Words = ["bash", "-c", 'TIMEFORMAT="%R"; { time "$0" >/dev/null; } 2>&1']
+    """The program's own CPU time, which has the interrupts in it, and not the profilers' start and end."""
+    timed: Words = ["bash", "-c", 'TIMEFORMAT="%U %S"; { time "$0" >/dev/null; } 2>&1']
     program: Words = [*timed, compiled("bench/data/sweeps.c", scratch)]
     perf: Words = ["perf", "record", "-q", "-e", "cpu-clock", "-F", "1000", "--call-graph", "dwarf", "-o"]
     ratios: dict[str, list[float]] = {"-e cpu": [], "-e data": [], "perf": []}
     for _ in range(ROUNDS):
-        alone = float(run(program))
+        alone = cpu_seconds(program)
         for name, found in ratios.items():
             prefix = [*perf, scratch / "perf.data", "--"] if name == "perf" else recording(scratch, name.split()[1])
-            found.append(float(run([*prefix, *program])) / alone)
+            found.append(cpu_seconds([*prefix, *program]) / alone)
     print_heading("At 1 kHz", "median slowdown", "quartiles")
     for name, found in ratios.items():
         low, median, high = (f"{ratio - 1:+.1%}" for ratio in statistics.quantiles(found))

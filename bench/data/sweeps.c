@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { WORDS = 1 << 22, NODES = 1 << 15, ROUNDS = 160 };
+enum { WORDS = 1 << 22, NODES = 1 << 15, ROUNDS = 100 };
 
 struct node {
     struct node *next;

@@ -94,6 +94,12 @@ fn place(mut tokens: &[Token], is_fortran: bool) -> Option<String> {
     }
 }
 
+/// A macro that stands for a member, as in `MatrixData(m) = ..`.
+fn accessor(tokens: &[Token]) -> Option<String> {
+    let open = opening(tokens, tokens.len().checked_sub(1)?).filter(|&open| tokens[open].is("("))?;
+    Some(format!("{}()", tokens[..open].last()?.name()?))
+}
+
 /// The pieces between the commas and semicolons that no bracket encloses, up to a bracket that closes from outside.
 fn pieces(tokens: &[Token]) -> Vec<&[Token]> {
     let (mut depth, mut start, mut pieces) = (0, 0, Vec::new());
@@ -129,7 +135,8 @@ fn assignments(tokens: &[Token], is_fortran: bool) -> Vec<String> {
             tokens[..index].iter().rposition(|it| it.is("let")).filter(|_| !binding.contains(&Sign("=".into())));
         let bound =
             declared.and_then(|at| tokens[at + 1..index].iter().filter_map(Token::name).find(|it| *it != "mut"));
-        bound.map(String::from).or_else(|| place(&tokens[..index], is_fortran)).filter(|_| may_allocate)
+        let assigned = || place(&tokens[..index], is_fortran).or_else(|| accessor(&tokens[..index]));
+        bound.map(String::from).or_else(assigned).filter(|_| may_allocate)
     };
     tokens.iter().enumerate().filter(|(_, token)| token.is("=")).filter_map(target).collect()
 }
@@ -203,6 +210,7 @@ impl Statement {
                 Some(last) if is_fortran => last.is("&"),
                 Some(last) if last.is(")") => {
                     all.first().is_some_and(|first| first.is(".") || first.is(":"))
+                        || earlier[0].is("(")
                         || earlier.iter().any(|it| it.is("="))
                             && !["if", "for", "while"].iter().any(|word| earlier[0].is(word))
                 }
@@ -250,6 +258,7 @@ mod tests {
             ("x();\nfloat *wide =\n  (float *)\n  malloc(n);", "wide"),
             ("for (i = f(); i < n; i++)\n  rows[i] = new T[n];", "rows[]"),
             ("if (posix_memalign((void **)&grid.cells, 64, n)) fail();", "grid.cells"),
+            ("MatrixData(m) = CTAlloc(double, n);", "MatrixData()"),
             ("this->m_x.resize(n);", "m_x"),
             ("std::vector<double> u(n), v(n, 0.0);", "u v"),
             ("std::map<int, int> m{a};", "m"),
