@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{completions, diff, doctor, export, merge, record, report, sql, view};
+use crate::commands::{completions, diff, doctor, export, merge, record, report, spark_jar, sql, view};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,6 +32,7 @@ enum Verb {
     Merge(merge::Args),
     Export(export::Args),
     Sql(sql::Args),
+    SparkJar(spark_jar::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
 }
@@ -46,6 +47,7 @@ impl Cli {
             Verb::Merge(args) => merge::run(args),
             Verb::Export(args) => export::run(args),
             Verb::Sql(args) => sql::run(args),
+            Verb::SparkJar(args) => spark_jar::run(args),
             Verb::Doctor(args) => doctor::run(args),
             Verb::Completions(args) => completions::run(args),
         }

@@ -64,7 +64,7 @@ impl Part {
         let is_piece = |path: &&Path| {
             let name = path.file_name().and_then(|name| name.to_str()).unwrap_or("");
             let stem = name.trim_end_matches(|last: char| last.is_ascii_digit());
-            matches!(stem, "chunk-" | "rank-" | "executor-" | "driver")
+            matches!(stem, "chunk-" | "rank-" | "executor-" | "driver" | "attempt-")
         };
         self.path().ancestors().find(|path| !is_piece(path)).unwrap_or(self.path())
     }

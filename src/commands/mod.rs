@@ -7,5 +7,6 @@ pub mod export;
 pub mod merge;
 pub mod record;
 pub mod report;
+pub mod spark_jar;
 pub mod sql;
 pub mod view;

@@ -22,6 +22,7 @@ mod rewriter;
 mod run;
 mod sources;
 mod spans;
+mod spark;
 mod tags;
 mod truth;
 mod unprivileged;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::programs::{files_ending, in_repository, is_thorough, succeed, text, tool, words};
+use crate::programs::{files_ending, is_thorough, succeed, text, tool, words};
 use crate::run::{Recorded, alone, record, turn};
 
 /// Whole stacks need no stack scanning, since there is none.
@@ -33,19 +33,6 @@ fn javac_on_a_thousand_files() {
         assert_whole(&recorded, 0.995, 2000.0);
         recorded.profile.stacks("--thread ^main$").assert_share(&["com.sun.tools.javac.Main.main"], 0.95);
     }
-}
-
-#[test]
-fn a_pyspark_query() {
-    let _turn = turn();
-    let java_home = format!("JAVA_HOME={}", tool("jdk17"));
-    let recorded = record("", &words(&["env", &java_home, &tool("venv/bin/python"), &in_repository("bench/query.py")]));
-    assert_whole(&recorded, 0.995, 5000.0);
-    let generated = "org.apache.spark.sql.catalyst.expressions.GeneratedClass*";
-    recorded
-        .profile
-        .stacks("--by thread,code")
-        .assert_share(&["Executor task launch worker*", "java.lang.Thread.run", generated], 0.03);
 }
 
 #[test]

@@ -8,28 +8,33 @@ import json
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
 
-SETTINGS = {
+SETTINGS: dict[str, Any] = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.scheduler.mode": "FAIR",
     "spark.sql.shuffle.partitions": "2",
-    "spark.shuffle.spill.numElementsForceSpillThreshold": "400000",
+    "spark.shuffle.spill.numElementsForceSpillThreshold": "200000",
 }
+# Optimising Spark's planner would take a third of the run's CPU time.
+DIRECTIVES = """[
+    {match: ["*Generated*.*", "org/apache/spark/unsafe/*.*"], c2: {Exclude: false}},
+    {match: "*.*", c2: {Exclude: true}}
+]"""
 # All numbers have seven digits, so each call of `library` costs the same.
 FIRST = 1_000_000
 
 
 def library(value: str) -> str:
-    return f"levenshtein(cast({value} AS string), repeat('ab', 32))"
+    return f"levenshtein(cast({value} AS string), repeat('ab', 64))"
 
 
 def inlined(value: str) -> str:
@@ -43,20 +48,22 @@ def fused(rows: int, condition: str = "id * 5", column: str = "id * 3", summand:
     return f"SELECT k, sum({summand}), max(v) FROM ({projected}) GROUP BY k"
 
 
-def mix(rows: int) -> str:
+def mix(rows: int, tasks: int = 1) -> str:
     """The three operators cost 1:2:4."""
     column = f"id + {library('id + 1')} + {library('id + 2')}"
-    return fused(rows, library("id"), column, " + ".join(library(f"v + {step}") for step in range(1, 5)))
+    return fused(rows, library("id"), column, " + ".join(library(f"v + {step}") for step in range(1, 5)), tasks)
 
 
 class Cases:
     def __init__(self, folder: str) -> None:
         builder = SparkSession.Builder().master("local[2]").config("spark.sql.warehouse.dir", folder)
-        self.spark = builder.config(map=dict(SETTINGS)).getOrCreate()
+        Path(folder, "directives").write_text(DIRECTIVES)
+        options = f"-XX:+UnlockDiagnosticVMOptions -XX:CompilerDirectivesFile={folder}/directives -XX:+UseSerialGC"
+        self.spark = builder.config(map=SETTINGS | {"spark.driver.extraJavaOptions": options}).getOrCreate()
         self.spark.sparkContext.setLogLevel("OFF")
         self.folder = folder
         self.results: dict[str, Any] = {}
-        self.run("warm-up", mix(40_000))
+        self.run("warm-up", mix(10_000))
 
     def run(self, name: str, sql: str) -> None:
         self.spark.sparkContext.setJobGroup(name, name)
@@ -69,12 +76,12 @@ class Cases:
         self.spark.conf.unset(f"spark.sql.{key}")
 
     def single(self) -> None:
-        self.run("filter", fused(700_000, condition=library("id")))
-        self.run("project", fused(700_000, column=f"id + {library('id')}"))
-        self.run("aggregate", fused(700_000, summand=library("v")))
+        self.run("filter", fused(300_000, condition=library("id")))
+        self.run("project", fused(300_000, column=f"id + {library('id')}"))
+        self.run("aggregate", fused(300_000, summand=library("v")))
 
     def mix(self) -> None:
-        self.run("mix", mix(400_000))
+        self.run("mix", mix(150_000))
 
     def inlined(self) -> None:
         rows, summand = 20_000_000, "v & 1023"
@@ -90,11 +97,11 @@ class Cases:
 
     def javac(self) -> None:
         with self.setting("codegen.compiler", "jdk"):
-            self.run("javac", mix(100_000))
+            self.run("javac", mix(40_000))
 
     def unfused(self) -> None:
         with self.setting("codegen.hugeMethodLimit", "10"):
-            self.run("fallback", mix(100_001))
+            self.run("fallback", mix(30_000))
 
     def stages(self) -> None:
         """Stages that cost 3:1 on the same two threads, in turn and then at once."""
@@ -103,35 +110,33 @@ class Cases:
             self.spark.sparkContext.setLocalProperty("spark.scheduler.pool", name)
             self.run(name, fused(rows, condition=library("id"), tasks=4))
 
-        run("large-in-turn", 600_000)
-        run("small-in-turn", 200_000)
-        other = threading.Thread(target=run, args=("large-at-once", 600_000))
+        run("large-in-turn", 150_000)
+        run("small-in-turn", 50_000)
+        other = threading.Thread(target=run, args=("large-at-once", 150_000))
         other.start()
-        run("small-at-once", 200_000)
+        run("small-at-once", 50_000)
         other.join()
 
     def kinds(self) -> None:
         self.spark.sparkContext.setJobGroup("write", "write")
-        for name, rows in {"large": 900_000, "small": 100_000}.items():
+        for name, rows in {"large": 270_000, "small": 30_000}.items():
             table = self.spark.range(0, rows, 1, 1).selectExpr("id", "cast(hash(id) AS string) AS text")
             table.write.json(f"{self.folder}/{name}")
             self.spark.read.schema(table.schema).json(f"{self.folder}/{name}").createTempView(name)
         self.run("union", "SELECT max(text) FROM (SELECT * FROM small UNION ALL SELECT * FROM large)")
-        pairs = "FROM range(1000000) a JOIN range(500000) b ON hash(a.id) = hash(b.id * 2)"
+        pairs = "FROM range(600000) a JOIN range(300000) b ON hash(a.id) = hash(b.id * 2)"
         self.run("join", f"SELECT /*+ MERGE(a) */ count(*) {pairs}")
         self.run("broadcast", f"SELECT /*+ BROADCAST(b) */ count(*) {pairs}")
-        window = f"max({library('id')}) OVER (PARTITION BY id % 100 ORDER BY id)"
-        self.run("window", f"SELECT sum(w) FROM (SELECT {window} AS w, rank() OVER (ORDER BY id) FROM range(200000))")
-        self.spark.udf.register("slow", lambda value: sum(range(value % 7, 1500)) % 2, "long")
-        self.run("python", "SELECT sum(slow(id)) FROM range(0, 50000, 1, 1)")
-        self.run("skew", f"SELECT sum(if(id < 600000, {library('id')}, 0)) FROM range(0, 3000000, 1, 5)")
+        window = "max(id * 3) OVER (PARTITION BY id % 100 ORDER BY id)"
+        self.run("window", f"SELECT sum(w) FROM (SELECT {window} AS w, rank() OVER (ORDER BY id) FROM range(100000))")
+        self.python()
+        self.run("skew", f"SELECT sum(if(id < 400000, {library('id')}, 0)) FROM range(0, 2000000, 1, 5)")
         self.spark.sparkContext.setJobGroup("rdd", "rdd")
-        self.results["rdd"] = self.spark.sparkContext.range(2_000_000, numSlices=1).map(abs).sum()
+        self.results["rdd"] = self.spark.sparkContext.range(500_000, numSlices=1).map(abs).sum()
 
-    def gap(self) -> None:
-        """The driver does nothing for longer than between any other two queries."""
-        time.sleep(3)
-        self.run("after-gap", "SELECT sum(id) FROM range(10)")
+    def python(self) -> None:
+        self.spark.udf.register("slow", lambda value: sum(range(value % 7, 1500)) % 2, "long")
+        self.run("python", f"SELECT sum(slow(id)) FROM range(0, 20000, 1, 1) WHERE {library('id')} <> -1")
 
     def explain(self) -> None:
         with self.setting("adaptive.enabled", "false"):

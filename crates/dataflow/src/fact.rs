@@ -149,6 +149,16 @@ pub(crate) fn operator_name(name: &str, id: i64, redacts: bool) -> String {
     format!("{} #{id}", if redacts { redact::name(name) } else { name }.trim())
 }
 
+/// An operator's description without its name, and without the ids that follow its columns' names, as in `price#12L`.
+fn tidied(detail: &str, name: &str) -> String {
+    let mut pieces = detail.strip_prefix(name).unwrap_or(detail).trim().split('#');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| match piece.trim_start_matches(|c: char| c.is_ascii_digit()) {
+        rest if rest.len() == piece.len() => text + "#" + rest,
+        rest => text + rest.strip_prefix('L').unwrap_or(rest),
+    })
+}
+
 impl QueryName {
     /// Such as `query 3: collect at job.py:12`. The file's folder is left out, so that names match across checkouts.
     pub fn to_text(&self, redacts: bool) -> String {
@@ -175,7 +185,7 @@ impl PlanNode {
             name: operator_name(&self.name, self.id, redacts),
             position,
             parent: self.parent,
-            detail: if redacts { String::new() } else { self.detail },
+            detail: if redacts { String::new() } else { tidied(&self.detail, &self.name) },
             rows: self.rows,
             fused: self.fused,
             fell_back: self.fell_back,

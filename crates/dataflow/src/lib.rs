@@ -6,6 +6,7 @@
 
 mod fact;
 mod hint;
+pub mod jar;
 mod redact;
 mod source;
 mod spark;

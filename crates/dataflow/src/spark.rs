@@ -75,7 +75,12 @@ impl Spark {
                 let name = query.to_text(self.redacts);
                 let rows = (0..).zip(operators).map(|(position, node)| node.into_row(&name, position, self.redacts));
                 out.operators.extend(rows);
-                out.queries.push(QueryRun { name, started: nanos(started), ended: nanos(ended) });
+                out.queries.push(QueryRun {
+                    name,
+                    driver: thread.pid.into(),
+                    started: nanos(started),
+                    ended: nanos(ended),
+                });
             }
             Fact::Unhooked { version, hooks, essential } => {
                 let message = format!(

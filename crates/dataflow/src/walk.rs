@@ -49,6 +49,9 @@ impl<'a> Walk<'a> {
                 self.place = Place::of(node);
                 None
             }
+            Part::Runner { .. } if self.task.stage.nodes.is_empty() => {
+                return Some(Self { place: Place::of(None), ..self });
+            }
             Part::Runner { computing } => {
                 self.place = if is_cut { Place::Marker(marker::TRUNCATED) } else { self.place };
                 computing

@@ -3,20 +3,19 @@
 //! An event's operator path is a query, a stage, an operator and perhaps an expression. These rows join it by those
 //! names, so they may come from another recorder than the events do. Times and durations are nanoseconds.
 
-use serde::Serialize;
-
 /// One execution of a query, written when it ends.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueryRun {
     pub name: String,
+    /// The pid of the process that ran it.
+    pub driver: i64,
     pub started: i64,
     pub ended: i64,
 }
 
 /// One attempt at a stage, as the engine measured it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StageRun {
-    #[serde(skip)]
     pub query: String,
     pub name: String,
     pub started: i64,

@@ -37,6 +37,7 @@ pub fn find(profile: &Profile, window: Window) -> Vec<Finding> {
         let facts = Facts::gather(profile, window, range);
         findings.extend(RULES.iter().filter_map(|rule| rule(&facts)));
         findings.extend(crate::variables::findings::find(profile, window));
+        findings.extend(crate::plans::findings::find(profile, window));
     }
     findings.sort_by_key(|finding| -finding.saving);
     findings

@@ -18,6 +18,7 @@ mod node_table;
 mod outline;
 pub mod parallel;
 mod paths;
+pub mod plans;
 mod pool;
 mod profile;
 mod quality;

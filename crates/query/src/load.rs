@@ -10,6 +10,7 @@ use crate::events::Row;
 use crate::findings::Warmup;
 use crate::forest::{self, ForestBuilder, Leaf, Path, Root};
 use crate::node_table::PREFETCHED;
+use crate::plans::Plans;
 use crate::pool::Pool;
 use crate::profile::{Context, TrackRow};
 use crate::sums::SeriesBuilder;
@@ -50,6 +51,7 @@ pub struct Loader {
     warmup: Warmup,
     /// Only for the viewer, which asks for all events.
     links: Option<device::Links>,
+    plans: Batch,
     diagnostics: Vec<Diagnostic>,
     totals: BTreeMap<String, i64>,
 }
@@ -78,6 +80,7 @@ impl Loader {
             span: Window { from: i64::MAX, to: i64::MIN },
             warmup: Warmup::default(),
             links: (detail == Detail::Events).then(device::Links::default),
+            plans: Batch::default(),
             diagnostics: Vec::new(),
             totals: BTreeMap::new(),
         }
@@ -107,7 +110,8 @@ impl Loader {
         self.runs.last_mut().into_iter().for_each(|run| *run = info.clone());
     }
 
-    pub fn add(&mut self, batch: Batch) -> Result<(), LoadError> {
+    pub fn add(&mut self, mut batch: Batch) -> Result<(), LoadError> {
+        self.plans.take_plans(&mut batch);
         self.forest.add_symbols(batch.symbols, &mut self.labels);
         self.forest.add_frames(&batch.frames, &mut self.labels)?;
         self.forest.add_nodes(&batch.nodes)?;
@@ -151,6 +155,7 @@ impl Loader {
             series: self.series.into_iter().map(SeriesBuilder::finish).collect(),
             warmup: self.warmup,
             links: self.links.unwrap_or_default(),
+            plans: Plans::new(self.plans),
         };
         let has = |name| profile.series_named(name).is_some_and(|series| !series.is_empty());
         if profile.runs.len() > 1 && has(metric::SAMPLES) && has(metric::CPU) {

@@ -10,6 +10,7 @@ use crate::axis::LABEL_PREFIX;
 use crate::events::Series;
 use crate::findings::Warmup;
 use crate::forest::{self, Forest, Leaf, Root};
+use crate::plans::Plans;
 use crate::{Axis, LabelId, Labels, Quality, Query, QueryError, Window};
 
 pub struct Profile {
@@ -32,6 +33,7 @@ pub struct Profile {
     /// By `data` node.
     pub(crate) variable_labels: FxHashMap<u32, LabelId>,
     pub(crate) links: crate::device::Links,
+    pub(crate) plans: Plans,
 }
 
 pub(crate) struct Context {

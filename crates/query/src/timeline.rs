@@ -116,7 +116,7 @@ impl Lane {
 
 impl Selection<'_> {
     #[inline]
-    fn spread(&self, row: &Row, buckets: Buckets, sums: &mut [i64]) {
+    pub(crate) fn spread(&self, row: &Row, buckets: Buckets, sums: &mut [i64]) {
         self.windows_of(row).iter().for_each(|&window| buckets.spread(row, window, sums));
     }
 

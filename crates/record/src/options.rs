@@ -16,6 +16,21 @@ pub enum Target {
     Attach(Pid),
 }
 
+impl Target {
+    /// The class of Spark's that the command line names.
+    pub(crate) fn spark_class(&self) -> Option<String> {
+        let words = match self {
+            Self::Launch(command) => command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            Self::Attach(pid) => ascribe_linux::proc::command_line(*pid),
+        };
+        words.into_iter().find(|word| word.starts_with("org.apache.spark."))
+    }
+
+    pub fn is_spark_executor(&self) -> bool {
+        self.spark_class().is_some_and(|class| class.ends_with("ExecutorBackend"))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SourceKind {
     Cpu,

@@ -196,13 +196,18 @@ fn attach(pid: Pid, options: &Options) -> Result<Started, Error> {
     check_attachable(pid)?;
     let mut capture = Capture::choose(options)?;
     let chunks = Chunks::create(options, capture.info(options, proc::command_line(pid)))?;
+    let mut notes = Vec::new();
     let mut connect = || {
         // Before the agent has code compiled again.
         if options.recompile {
             crate::decode::switch_on_exact_inlining(pid);
         }
         let load = |what| ascribe_attach::attach(pid, &capture.agent).map_err(|cause| Error::Agent { what, cause });
-        let agent = capture.need_for_agent().map(load).transpose()?;
+        let mut agent = capture.need_for_agent().map(load).transpose()?;
+        if agent.is_none() && options.target.spark_class().is_some() {
+            let hooked = load("finding Spark's operators".into());
+            agent = hooked.map_err(|error| notes.push(Diagnostic::warning("no-agent", error.to_string()))).ok();
+        }
         let mut followed = FxHashSet::default();
         for _ in 0..ATTACH_ROUNDS {
             let readable = proc::process_tree(pid).into_iter().filter(|&member| proc::mappings(member).is_ok());
@@ -215,6 +220,7 @@ fn attach(pid: Pid, options: &Options) -> Result<Started, Error> {
         Ok(agent) => {
             let mut started = capture.into_started(pid, chunks, options);
             started.setting.agents.extend(agent);
+            started.setting.notes.append(&mut notes);
             Ok(started)
         }
         Err(error) => {

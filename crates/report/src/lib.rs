@@ -6,6 +6,7 @@ mod device;
 mod diff;
 mod page;
 mod parallel;
+mod plans;
 mod report;
 mod spans;
 mod spread;

@@ -6,6 +6,7 @@ use ascribe_model::{RunInfo, Severity, SymbolKind, Unit, access, marker, metric}
 use ascribe_query::calls::{self, PerCall};
 use ascribe_query::findings::{self, Finding};
 use ascribe_query::parallel::Parallelism;
+use ascribe_query::plans::Plan;
 use ascribe_query::spans::SpanStatistics;
 use ascribe_query::spread::{self, Spread};
 use ascribe_query::variables::Variables;
@@ -49,6 +50,9 @@ pub struct Report<'p> {
     pub(crate) idle: i64,
     pub(crate) unfiltered: i64,
     pub(crate) findings: Vec<Finding>,
+    pub(crate) queries: Vec<Plan<'p>>,
+    #[serde(skip)]
+    pub(crate) top: usize,
     pub(crate) methods: Vec<Row<'p>>,
     pub(crate) lines: Vec<Row<'p>>,
     pub(crate) tree: Vec<Row<'p>>,
@@ -159,6 +163,7 @@ impl<'p> Report<'p> {
         let lines = selection.tree(&[Axis::Line], Recursion::Keep);
         let is_hot_line = |row: &Row| row.line.is_some() && row.own != 0;
         report.lines = cost_rows(&lines, labels).filter(is_hot_line).take(options.top).collect();
+        report.queries = selection.plans();
         report.findings = findings::find(profile, selection.window);
         report.tags = crate::tags::rows(profile, query);
         report.spans = profile.span_statistics(query).into_iter().take(options.top).collect();
@@ -200,6 +205,8 @@ impl<'p> Report<'p> {
             idle: sums.idle,
             unfiltered: sums.whole,
             findings: Vec::new(),
+            queries: Vec::new(),
+            top,
             methods: cost_rows(code, &profile.labels).take(top).collect(),
             lines: Vec::new(),
             tree: Vec::new(),

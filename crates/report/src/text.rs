@@ -111,6 +111,8 @@ fn costs(page: &mut Page, report: &Report) {
     if has_axes {
         page.heading(&format!("By {}", report.query.by.join(", then ")));
         tree(page, report, &report.tree, true);
+    } else {
+        crate::plans::section(page, report);
     }
     report.variables.iter().for_each(|it| crate::variables::sections(page, it));
     report.parallel.iter().for_each(|it| crate::parallel::section(page, it));

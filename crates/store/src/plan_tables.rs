@@ -7,12 +7,16 @@ use crate::tables::Row;
 
 impl Row for QueryRun {
     fn encode(rows: Builder<Self>) -> Builder<Self> {
-        rows.text("name", |row| &row.name).int("started", |row| row.started).int("ended", |row| row.ended)
+        rows.text("name", |row| &row.name)
+            .int("driver", |row| row.driver)
+            .int("started", |row| row.started)
+            .int("ended", |row| row.ended)
     }
 
     fn decode(table: &Columns) -> Result<Vec<Self>, String> {
         let (name, started, ended) = (table.text("name")?, table.int("started")?, table.int("ended")?);
-        table.rows(|i| Ok(Self { name: name(i), started: started[i], ended: ended[i] }))
+        let driver = table.int("driver")?;
+        table.rows(|i| Ok(Self { name: name(i), driver: driver[i], started: started[i], ended: ended[i] }))
     }
 }
 

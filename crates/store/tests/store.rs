@@ -51,7 +51,7 @@ fn batch(time: i64) -> Batch {
         events: vec![bare, full],
         diagnostics: vec![Diagnostic::warning("code", "message")],
         totals: vec![Total::new("total", 9)],
-        queries: vec![QueryRun { name: "query".into(), started: 1, ended: 2 }],
+        queries: vec![QueryRun { name: "query".into(), driver: 7, started: 1, ended: 2 }],
         stages: vec![StageRun { name: "stage".into(), tasks: 3, spilled: 4, gc: 5, ..StageRun::default() }],
         operators: vec![Operator { parent: Some(1), rows: Some(2), fell_back: true, ..Operator::default() }],
         listings: vec![Listing { file: "a.java".into(), text: "{\n}".into() }],

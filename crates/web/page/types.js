@@ -38,6 +38,16 @@
  */
 
 /**
+ * @typedef {{ name: string, detail: string, fell_back: boolean }
+ *   & Record<"parent" | "rows_in" | "rows" | "fused", number | null>} Step An operator of a plan.
+ * @typedef {{ name: string }
+ *   & Record<"elapsed" | "tasks" | "spilled" | "shuffle_read" | "shuffle_written" | "fetch_wait" | "gc", number>} Stage
+ * @typedef {{ file: string, text: string,
+ *   regions: [first: number, last: number, operator: string, expression: string][] }} Listing
+ * @typedef {{ range: Range | null, elapsed: number | null, steps: Step[], stages: Stage[], listings: Listing[] }} Plan
+ */
+
+/**
  * @typedef {object} About
  * @property {string} title
  * @property {string | null} base The title of what it is compared with.
@@ -69,6 +79,9 @@
  *   maxRows: number, search?: string }} outline
  * @property {{ sort: string, reverse?: boolean, limit: number, search?: string }} costs
  * @property {{ normalise: boolean }} diff
+ * @property {{ name: string }} plan
+ * @property {Chart & { name: string }} operators
+ * @property {{ file: string }} lines
  * @property {{ frame: string }} source
  */
 
@@ -92,6 +105,9 @@
  * @property {{ rows: CostRow[], count: number, matched: number | null }} costs
  * @property {{ summary: DiffSummary, tree: DiffRow[], names: DiffRow[], fixed: boolean }} diff The tree is in
  *   preorder from its root, and names have no depth. `fixed` if it does not follow the filters.
+ * @property {Plan} plan
+ * @property {{ width: number, lanes: Lane[] }} operators
+ * @property {[line: number, cost: number][]} lines
  * @property {{ file: string, hottest: number, lines: [line: number, total: number, self: number][],
  *   found: { path: string, text: string } | null }} source
  */

@@ -60,6 +60,17 @@ enum Question {
     Diff {
         normalise: bool,
     },
+    Plan {
+        name: String,
+    },
+    Operators {
+        #[serde(flatten)]
+        chart: Chart,
+        name: String,
+    },
+    Lines {
+        file: String,
+    },
     Source {
         frame: String,
     },
@@ -190,6 +201,12 @@ impl Viewer {
             Question::Diff { normalise } => {
                 json!(self.base.as_ref().map(|base| base.answer(profile, &query, normalise)).transpose()?)
             }
+            Question::Plan { name } => json!(crate::plans::describe(profile, &name)),
+            Question::Operators { chart, name } => {
+                let buckets = self.buckets(&chart);
+                json!({ "width": buckets.width(), "lanes": profile.select(&query)?.operator_lanes(&name, buckets) })
+            }
+            Question::Lines { file } => json!(profile.select(&query)?.innermost_lines(&file)),
             Question::Source { frame } => self.source(&query, &frame)?,
         })
     }
@@ -294,7 +311,13 @@ impl Viewer {
         let positions = self.profile.select(query)?.positions(self.buckets(chart));
         let statement = positions.path.last().and_then(|named| {
             Some(
-                self.sources.find(named.file)?.text.lines().nth(named.line.checked_sub(1)? as usize)?.trim().to_owned(),
+                self.sources
+                    .find_for(&self.profile, named.file)?
+                    .text
+                    .lines()
+                    .nth(named.line.checked_sub(1)? as usize)?
+                    .trim()
+                    .to_owned(),
             )
         });
         let mut answer = json!(positions);
@@ -322,7 +345,9 @@ impl Viewer {
         }
         let costs = tree.costs_by(slots.len(), |label| slot_of[label.index()]);
         let lines: Vec<_> = slots.into_iter().map(|(line, slot)| (line, costs[slot].total, costs[slot].own)).collect();
-        Ok(json!({ "file": file, "hottest": hottest, "lines": lines, "found": self.sources.find(file) }))
+        Ok(
+            json!({ "file": file, "hottest": hottest, "lines": lines, "found": self.sources.find_for(&self.profile, file) }),
+        )
     }
 }
 

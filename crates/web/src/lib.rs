@@ -6,6 +6,7 @@ mod api;
 mod assets;
 mod diff;
 pub mod html;
+mod plans;
 mod server;
 mod snapshot;
 mod sources;

@@ -33,6 +33,7 @@ pub(crate) struct Snapshot<'p> {
     /// The metric and axes to open with.
     start: QueryText,
     findings: Vec<Finding>,
+    plans: BTreeMap<&'p str, crate::plans::Described<'p>>,
     diffs: Vec<serde_json::Value>,
     spans: Vec<SpanStatistics<'p>>,
     device: Option<device::Summary<'p>>,
@@ -155,6 +156,7 @@ impl<'p> Snapshot<'p> {
             start: QueryText { metric: first_metric, by, idle, ..QueryText::default() },
             diffs: base.map_or(Ok(Vec::new()), |base| base.answers(profile, query))?,
             findings: findings::find(profile, selection.window),
+            plans: crate::plans::exported(&selection),
             spans: profile.span_statistics(query),
             device: profile.device_summary(query, selection.window),
             commands: profile.device_commands(query, selection.window, COMMANDS),
@@ -265,7 +267,7 @@ fn costliest_sources<'p>(selection: &Selection<'p>, sources: &Sources) -> BTreeM
     }
     let mut room = SOURCE_BYTES;
     let found = files.items.into_iter().take(SOURCE_FILES).filter_map(|file| {
-        let text = sources.find(file)?.text;
+        let text = sources.find_for(selection.profile, file)?.text;
         room = room.checked_sub(text.len())?;
         // Where the exporter keeps it is of no use to the reader.
         Some((file, Found { path: file.into(), text }))

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::{env, iter};
 
 use ascribe_model::RunInfo;
+use ascribe_query::Profile;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use walkdir::WalkDir;
@@ -84,7 +85,12 @@ impl Sources {
         self
     }
 
-    pub(crate) fn find(&self, file: &str) -> Option<Found> {
+    /// Generated code lies in the profile itself.
+    pub(crate) fn find_for(&self, profile: &Profile, file: &str) -> Option<Found> {
+        profile.listing(file).map(|text| Found { path: file.into(), text: text.into() }).or_else(|| self.find(file))
+    }
+
+    fn find(&self, file: &str) -> Option<Found> {
         self.roots.iter().find_map(|root| root.find(Path::new(file)))
     }
 }

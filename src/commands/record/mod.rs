@@ -52,7 +52,7 @@ pub struct Args {
     /// What to record: cpu, wall, alloc, lock, calls, data, accel, or a perf event as EVENT[@PERIOD]
     #[arg(short = 'e', long = "event", value_name = "SOURCE,..", value_delimiter = ',', default_value = "cpu")]
     sources: Vec<SourceKind>,
-    /// CPU time between samples [default: 1ms, and 10ms in an MPI rank]
+    /// CPU time between samples [default: 1ms, and 10ms in an MPI rank or a Spark executor]
     #[arg(short, long, value_name = "TIME", value_parser = values::interval)]
     interval: Option<Duration>,
     /// The profile's directory, which must be new or empty [default: ascribe-DATE-TIME]
@@ -122,10 +122,12 @@ impl Args {
         let rank = job.map(|job| job.rank);
         let output = self.output.or_else(|| job.and_then(|_| Job::default_folder())).unwrap_or_else(unused_name);
         let warning = job::launcher_warning(&self.command);
+        let target = self.pid.map_or(Target::Launch(self.command), Target::Attach);
+        let is_one_of_many = rank.is_some() || target.is_spark_executor();
         Ok(Options {
-            target: self.pid.map_or(Target::Launch(self.command), Target::Attach),
+            target,
             sources: self.sources,
-            interval: self.interval.unwrap_or(Duration::from_millis(if rank.is_some() { 10 } else { 1 })),
+            interval: self.interval.unwrap_or(Duration::from_millis(if is_one_of_many { 10 } else { 1 })),
             alloc_interval: self.alloc_interval,
             calls,
             spans,

@@ -1,7 +1,6 @@
 package java.lang;
 
 import java.lang.AscribeSparkHook.Need;
-import java.nio.charset.StandardCharsets;
 import java.util.Set;
 import java.util.StringJoiner;
 import java.util.concurrent.ConcurrentHashMap;
@@ -16,27 +15,23 @@ public final class AscribeSpark {
 
     private AscribeSpark() {}
 
-    private static native void declare(int hook, byte[] owner, byte[] method, int arity, int places);
+    private static native void declare(int hook, String owner, String method, int arity, int places);
 
     private static native boolean isApplied(int hook);
 
     /** The agent adds the thread and the time. */
-    private static native void send(byte[] fact);
+    private static native void send(String fact);
 
     /** The agent calls this before it rewrites a class. */
     static void start() {
         isChecked = false;
         for (AscribeSparkHook hook : HOOKS) {
-            declare(hook.ordinal(), bytes(hook.owner.replace('.', '/')), bytes(hook.method), hook.arity, hook.places);
+            declare(hook.ordinal(), hook.owner.replace('.', '/'), hook.method, hook.arity, hook.places);
         }
     }
 
-    private static byte[] bytes(String text) {
-        return text.getBytes(StandardCharsets.UTF_8);
-    }
-
     static void send(AscribeSparkJson fact) {
-        send(bytes(fact.toString()));
+        send(fact.toString());
     }
 
     /** Whether operators can be trusted. The first call names the hooks that this version of Spark did not take. */

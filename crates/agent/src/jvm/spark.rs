@@ -49,8 +49,9 @@ fn may_be_spark(word: &str) -> bool {
 
 extern "C" fn declare(jni: Jni, _: Object, id: i32, class: Object, method: Object, arity: i32, places: i32) {
     guarded(|| {
-        let (class, method, arity) = (jni.text_in(class), jni.text_in(method), arity.try_into().ok());
+        let (class, method, arity) = (jni.text(class)?, jni.text(method)?, arity.try_into().ok());
         lock(&HOOKS).push(Hook { id, class, method, arity, places, is_applied: false });
+        Some(())
     });
 }
 
@@ -60,8 +61,8 @@ extern "C" fn is_applied(_: Jni, _: Object, id: i32) -> bool {
 
 extern "C" fn send(jni: Jni, _: Object, fact: Object) {
     callback(|_, session| {
-        let text = &jni.text_in(fact);
-        session.send(&Head { kind: Kind::Spark, value: now(), detail: memory::thread_id() as u64, text })
+        let text = &jni.text(fact)?;
+        Some(session.send(&Head { kind: Kind::Spark, value: now(), detail: memory::thread_id() as u64, text }))
     });
 }
 
@@ -99,9 +100,9 @@ impl Transformer for Spark {
 
     fn natives(&self) -> Vec<Native> {
         let natives = [
-            (c"declare", c"(I[B[BII)V", declare as *const ()),
+            (c"declare", c"(ILjava/lang/String;Ljava/lang/String;II)V", declare as *const ()),
             (c"isApplied", c"(I)Z", is_applied as *const ()),
-            (c"send", c"([B)V", send as *const ()),
+            (c"send", c"(Ljava/lang/String;)V", send as *const ()),
         ];
         natives.map(|(name, signature, function)| Native { class: HELPER, name, signature, function }).into()
     }

@@ -4,6 +4,7 @@ import { callsAndTime, hasComparablePaths, perCall, perContext } from "./calls.j
 import { branches, outline } from "./outline.js";
 import { matcher } from "./parse.js";
 import { positions } from "./positions.js";
+import { innermostLines, operatorLanes, planOf } from "./plans.js";
 import { select } from "./select.js";
 import { labelOf, labelOrder } from "./snapshot.js";
 import { activity, tracks } from "./timeline.js";
@@ -59,6 +60,9 @@ export function answerer(snapshot) {
     activity: (chart, query) => activity(snapshot, chart, query),
     positions: (chart, query) => positions(snapshot, chart, query),
     tracks: (chart, query) => tracks(snapshot, chart, query),
+    plan: ({ name }) => planOf(snapshot, name),
+    operators: (question, query) => operatorLanes(snapshot, question, query),
+    lines: ({ file }, query) => innermostLines(snapshot, file, query),
     source: ({ frame }, query) => source(snapshot, treeOf({ ...query, by: ["line"] }), frame),
     sums(_, query) {
       const [{ metric, unit, window, sums }, { span }] = [select(snapshot, query), snapshot.about];

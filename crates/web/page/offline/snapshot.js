@@ -12,6 +12,7 @@
  * @property {number} origin
  * @property {Query} start
  * @property {Finding[]} findings
+ * @property {Record<string, import("../types.js").Plan>} plans
  * @property {{ by: string[], answer: import("../types.js").Answers["diff"] }[]} diffs
  * @property {SpanStatistics[]} spans
  * @property {import("../parts/device-types.js").DeviceSummary | null} device

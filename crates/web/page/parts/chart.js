@@ -56,7 +56,7 @@ export function activityCanvas(scene, { lanes, width: bucketWidth }, shown, { he
   const totals = lanes[0]?.values.map((_, bucket) => lanes.reduce((sum, lane) => sum + lane.values[bucket], 0)) ?? [];
   const [peak, top] = [Math.max(1, ...totals), gutter ? 8 : 0];
   const y = (/** @type {number} */ value) => height - ((height - top) * value) / peak;
-  if (gutter) {
+  if (gutter && height) {
     const perRate = scene.sums.unit === "nanoseconds" ? bucketWidth : bucketWidth / 1e9;
     const step = roundStep(peak / perRate / 4) * perRate;
     context.textAlign = "right";

@@ -41,6 +41,7 @@ const KINDS = {
   stub: { title: "JVM stub", colour: "tint-green" },
   kernel: { title: "Kernel", colour: "tint-red" },
   variable: { title: "Variable", colour: "tint-yellow" },
+  operator: { title: "Operator", colour: "tint-green" },
   marker: { title: "Not attributed", colour: "tint-purple" },
   other: { title: "Frame", colour: "tint-orange" },
 };

@@ -10,7 +10,8 @@ import { asChanges } from "../state.js";
  * @param {Finding} finding
  */
 export function findingItem({ state }, { rule, sentence, advice, view, query }) {
-  const href = state.href({ ...asChanges({ ...query, from: state.get("from"), to: state.get("to") }), view });
+  const range = { from: query.from ?? state.get("from"), to: query.to ?? state.get("to") };
+  const href = state.href({ ...asChanges({ ...query, ...range }), view });
   return h(
     "li",
     { "data-rule": rule },

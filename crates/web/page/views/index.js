@@ -7,6 +7,7 @@ import { diffTable } from "./diff-table.js";
 import { flame } from "./flame.js";
 import { methods } from "./methods.js";
 import { overview } from "./overview.js";
+import { plan } from "./plan.js";
 import { source } from "./source.js";
 import { spans } from "./spans.js";
 import { timeline } from "./timeline.js";
@@ -25,6 +26,7 @@ const VIEWS = [
   callers,
   source,
   timeline,
+  plan,
   spans,
 ];
 
