@@ -40,14 +40,15 @@ fn on_operators(stacks: &Stacks) -> Stacks {
     Stacks(stacks.0.iter().filter(|(path, _)| !path.iter().any(is_fixed)).cloned().collect())
 }
 
+/// Each share is within `bias` of the truth, as far as samples of this `weight` can tell.
 #[track_caller]
-fn assert_mix(stacks: &Stacks, tolerance: f64) {
+fn assert_mix(stacks: &Stacks, weight: f64, bias: f64) {
     let stacks = on_operators(stacks);
-    let shares = MIX.map(|(operator, _)| stacks.share(&[operator]));
-    assert!(
-        shares.iter().zip(MIX).all(|(share, (_, truth))| (share - truth).abs() <= tolerance),
-        "{shares:?} {stacks:?}"
-    );
+    let (shares, samples) = (MIX.map(|(operator, _)| stacks.share(&[operator])), stacks.total() / weight);
+    let is_near = |(share, (_, truth)): (&f64, (&str, f64))| {
+        (share - truth).abs() <= bias + 3.5 * (truth * (1.0 - truth) / samples).sqrt()
+    };
+    assert!(samples >= 100.0 && shares.iter().zip(MIX).all(is_near), "{shares:?} of {stacks:?}");
 }
 
 impl Session {
@@ -92,7 +93,7 @@ impl Session {
 
     /// Each level leads to the next.
     fn check_mix(&self) {
-        assert_mix(&self.case("mix"), 0.02);
+        assert_mix(&self.case("mix"), 1e6, 0.007);
         let generated = "org.apache.spark.sql.catalyst.expressions.GeneratedClass$GeneratedIterator*";
         let library = "org.apache.spark.unsafe.types.UTF8String.levenshteinDistance*";
         let levels = ["query *", "stage *", "Filter #*", "levenshtein", "task 0.0 in stage *", generated, library];
@@ -155,7 +156,7 @@ impl Session {
         self.by_operator.assert_share(&["job *", "stage *", "[no operator]"], 0.001);
         // Their frames are the same, and one reads nine times the rows.
         let scans = Vec::from_iter(self.operators("union", "Scan").iter().map(|scan| scan["self"].as_f64().unwrap()));
-        assert!(scans[0].min(scans[1]) > 0.0 && scans[0] > scans[1], "{scans:?}");
+        assert!(scans[0] > 0.0 && scans[1] > 1.5 * scans[0], "{scans:?}");
 
         // Spark counts a task's CPU time by its thread's clock, without its last steps.
         let (join, truth) = (self.case("join"), self.printed["cpu"]["join"].as_f64().unwrap());
@@ -172,7 +173,7 @@ impl Session {
     }
 
     fn check_unfused(&self) {
-        assert_mix(&self.case("fallback"), 0.07);
+        assert_mix(&self.case("fallback"), 1e6, 0.05);
         assert!(self.finding("codegen-fallback").contains("(fallback)"));
     }
 
@@ -191,7 +192,7 @@ fn spark_4() {
     session.check_stacks();
     session.check_mix();
     session.check_single();
-    assert_mix(&session.case("javac"), 0.05);
+    assert_mix(&session.case("javac"), 1e6, 0.02);
     session.check_unfused();
     session.check_stages();
     session.check_kinds();
@@ -209,8 +210,8 @@ fn spark_3_with_wall_and_alloc() {
     session.check_stacks();
     session.check_mix();
     session.check_explain();
-    assert_mix(&of_case(&session.profile.stacks("--by operator --metric wall"), "mix"), 0.08);
-    assert_mix(&of_case(&session.profile.stacks("--by operator --metric alloc"), "mix"), 0.08);
+    assert_mix(&of_case(&session.profile.stacks("--by operator --metric wall"), "mix"), 1e6, 0.07);
+    assert_mix(&of_case(&session.profile.stacks("--by operator --metric alloc"), "mix"), 524_288.0, 0.04);
     // Another thread than the task's feeds the worker, and runs the filter.
     let python = on_operators(&session.case("python"));
     python.assert_share(&["BatchEvalPython #*"], 0.3);
@@ -241,7 +242,7 @@ fn a_cluster_with_a_killed_executor() {
         runs.iter().any(|run| run["interval"] == 10_000_000) && runs.iter().any(|run| run["interval"] == 1_000_000)
     );
     let first = profile.stacks("--by operator --where operator=^query.0:").with(&["levenshtein"]);
-    assert_mix(&first, 0.09);
+    assert_mix(&first, 1e7, 0.02);
     let executors = profile.stacks("--by process --where operator=^query.0: --where operator=^levenshtein");
     assert!(
         executors.0.len() == 2 && executors.0.iter().all(|(_, cpu)| *cpu > 0.3 * executors.total()),
@@ -265,7 +266,11 @@ fn a_cluster_under_one_recorder() {
     if is_thorough() {
         let _alone = alone();
         let recorded = record("-i 2ms", &python(SPARK_3, "cluster.py", ""));
-        assert_mix(&recorded.profile.stacks("--by operator --where operator=^query.0:").with(&["levenshtein"]), 0.04);
+        assert_mix(
+            &recorded.profile.stacks("--by operator --where operator=^query.0:").with(&["levenshtein"]),
+            2e6,
+            0.02,
+        );
     }
 }
 
