@@ -183,4 +183,5 @@ fn mistakes_are_explained() {
         assert!(refused.code == Some(2) && refused.stderr.contains(hint), "{flags}: {}", refused.stderr);
     }
     assert!(record("-e calls", &words(&["true"])).stderr.contains("-finstrument-functions"));
+    assert!(record("-e calls", &java(17, "-Xshare:on Dedup 1")).stderr.contains("leave out -Xshare:on"));
 }

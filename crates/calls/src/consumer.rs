@@ -4,7 +4,7 @@ use ascribe_wire::calls::{Arena, Call, Packet, Tree};
 use rustc_hash::FxHashMap;
 
 /// Each merging thread has one of its own, and gives it packets of any thread in any order.
-pub trait Consumer: Default {
+pub trait Consumer: Send {
     fn consume(&mut self, arena: &Arena, packet: Packet);
 }
 

@@ -16,25 +16,26 @@ const MOST_THREADS: usize = 4;
 pub struct Mergers {
     arena: Arc<Arena>,
     is_over: Arc<AtomicBool>,
-    threads: Vec<JoinHandle<Finish>>,
+    threads: Vec<JoinHandle<Box<dyn Consumer>>>,
 }
 
-/// Merges the last packets with a thread's consumer.
-type Finish = Box<dyn FnOnce(&Arena) + Send>;
+fn merge(arena: &Arena, is_over: &AtomicBool, consumer: &mut dyn Consumer) {
+    while !is_over.load(SeqCst) {
+        arena.packets().merge_next(|packet| consumer.consume(arena, packet));
+    }
+}
 
 impl Mergers {
-    pub fn start<C: Consumer + Send + 'static>(arena: &Arc<Arena>) -> Mergers {
+    pub fn start<C: Consumer + Default + 'static>(arena: &Arc<Arena>) -> Mergers {
         let is_over = Arc::new(AtomicBool::new(false));
         let spawn = |_| {
             let (arena, is_over) = (arena.clone(), is_over.clone());
-            let merge = move || -> Finish {
-                let mut consumer = C::default();
-                while !is_over.load(SeqCst) {
-                    arena.packets().merge_next(|packet| consumer.consume(&arena, packet));
-                }
-                Box::new(move |arena| arena.packets().close().for_each(|packet| consumer.consume(arena, packet)))
+            let run = move || {
+                let mut consumer: Box<dyn Consumer> = Box::new(C::default());
+                merge(&arena, &is_over, &mut *consumer);
+                consumer
             };
-            thread::Builder::new().name("ascribe-merge".into()).spawn(merge).ok()
+            thread::Builder::new().name("ascribe-merge".into()).spawn(run).ok()
         };
         let count = thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MOST_THREADS));
         let threads = (0..count).filter_map(spawn).collect();
@@ -46,9 +47,9 @@ impl Drop for Mergers {
     fn drop(&mut self) {
         self.is_over.store(true, SeqCst);
         self.arena.packets().wake_mergers();
-        let finishes: Vec<Finish> = self.threads.drain(..).filter_map(|thread| thread.join().ok()).collect();
-        if let Some(finish) = finishes.into_iter().next() {
-            finish(&self.arena);
+        let mut consumers: Vec<_> = self.threads.drain(..).filter_map(|thread| thread.join().ok()).collect();
+        if let Some(consumer) = consumers.first_mut() {
+            self.arena.packets().close().for_each(|packet| consumer.consume(&self.arena, packet));
         }
     }
 }

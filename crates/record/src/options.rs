@@ -148,6 +148,10 @@ impl Options {
         self.sources.contains(source)
     }
 
+    pub(crate) fn only_counts_calls(&self) -> bool {
+        self.sources == [SourceKind::Calls]
+    }
+
     pub(crate) fn samples_cpu(&self) -> bool {
         self.has(&SourceKind::Cpu) || self.has(&SourceKind::Wall)
     }

@@ -119,7 +119,10 @@ impl Capture {
             started: clock::monotonic() as i64 + clock::epoch_offset() + options.delay.as_nanos() as i64,
             sources: options.sources.iter().map(SourceKind::to_string).collect(),
             interval: options.interval.as_nanos() as i64,
-            engine: self.sampler.as_ref().map_or("the agent's signal handler", Sampler::engine).into(),
+            engine: match &self.sampler {
+                _ if options.only_counts_calls() => String::new(),
+                sampler => sampler.as_ref().map_or("the agent's signal handler", Sampler::engine).into(),
+            },
             labels: options.labels.clone(),
         }
     }

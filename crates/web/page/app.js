@@ -45,6 +45,7 @@ export async function start(backend) {
     keepingPlace(() => {
       controls.showSums(state, drawn.sums);
       fill(strip, drawn.strip);
+      main.dataset.unit = drawn.sums?.unit;
       fill(main, drawn.content);
       if (main.id !== `view-${view.id}`) [main.id, main.scrollTop] = [`view-${view.id}`, 0];
     });

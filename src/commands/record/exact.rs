@@ -1,5 +1,8 @@
 //! The flags of `-e calls` and `--span`.
 
+use std::fs;
+use std::path::Path;
+
 use ascribe_record::{Builder, CallOptions, Filter};
 use clap::ValueEnum;
 
@@ -42,6 +45,14 @@ pub struct Args {
     /// With -e calls: the most memory for each process's trees [default: 128m]
     #[arg(long, value_name = "SIZE", value_parser = values::budget)]
     memory_budget: Option<u64>,
+}
+
+/// Whether a closing report would take more memory than the trees were allowed by default.
+pub fn is_large(profile: &Path) -> bool {
+    const ABOUT_A_MILLION_CONTEXTS: u64 = 20 << 20;
+
+    let sizes = fs::read_dir(profile).into_iter().flatten().filter_map(|file| Some(file.ok()?.metadata().ok()?.len()));
+    sizes.sum::<u64>() > ABOUT_A_MILLION_CONTEXTS
 }
 
 fn pattern(text: &str) -> Result<String, String> {

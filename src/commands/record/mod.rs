@@ -200,6 +200,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         None if quiet => {}
         None => match job.zip(options.output.parent()) {
             Some((job, folder)) => print_job_summary(job, folder, status),
+            None if options.sources.contains(&SourceKind::Calls) && exact::is_large(&options.output) => {
+                say(&format!(
+                    "saved a large tree; read it with `ascribe report {0}` or `ascribe view {0}`",
+                    options.output.display()
+                ));
+            }
             None => print_summary(&options.output),
         },
     }

@@ -62,6 +62,16 @@ impl VmStructs {
         memory::half_word(self.address(c"Abstract_VM_Version", c"_vm_major_version")?)
     }
 
+    /// Whether the JVM was started with an option, from whichever source.
+    pub fn has_option(self, option: &CStr) -> Option<bool> {
+        // SAFETY: these describe the JVM's array of options, which are C strings that it never frees.
+        unsafe {
+            let first: usize = load(self.address(c"Arguments", c"_jvm_args_array")?);
+            let count: u32 = load(self.address(c"Arguments", c"_num_jvm_args")?);
+            Some((first..).step_by(size_of::<usize>()).take(count as usize).any(|entry| name_at(entry) == Some(option)))
+        }
+    }
+
     /// The word in `column` of the first row of `table` whose named columns match `keys`.
     fn lookup(self, table: &str, keys: &[(&str, &CStr)], column: &str) -> Option<usize> {
         let offset = |column: &str| self.export(&format!("{table}Entry{column}Offset"));

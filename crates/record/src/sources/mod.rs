@@ -117,14 +117,16 @@ pub(crate) fn for_options(options: &Options, setting: &Setting, shared: &Arc<Sha
             SourceKind::Counter { name, .. } => Box::new(counter::Counter::new(name, index)),
         }
     });
-    let always: [Box<dyn Source>; 5] = [
+    let always: [Box<dyn Source>; 4] = [
         Box::new(spans::Spans::new(options)),
         Box::new(pauses::Pauses::new(setting)),
         Box::new(throttling::Throttling::new()),
         Box::new(scheduler::Scheduler::new(options, setting, shared)),
-        Box::new(ledger::Ledger::new(setting, shared)),
     ];
-    chosen.chain(always).collect()
+    // Read beside a sampled profile, its CPU time would pass for time that the samples had missed.
+    let ledger =
+        (!options.only_counts_calls()).then(|| Box::new(ledger::Ledger::new(setting, shared)) as Box<dyn Source>);
+    chosen.chain(always).chain(ledger).collect()
 }
 
 /// Says when a periodic poll is due.

@@ -46,6 +46,12 @@ fn config(session: &Session) -> Option<&Config> {
 /// Does what is possible only before the JVM starts.
 pub fn prepare(jvm: &Jvm, session: &Session) -> Option<()> {
     config(session).filter(|_| !helpers::CALLS.is_empty())?;
+    // The early hook rules out class data sharing, without which these options end the JVM.
+    if [c"-Xshare:on", c"-XX:AOTMode=on"].iter().any(|option| jvm.structs.has_option(option) == Some(true)) {
+        let message = "calls are not recorded: leave out -Xshare:on and -XX:AOTMode=on";
+        session.note(NoteCode::RewriteFailed, message);
+        return None;
+    }
     // Compiled code would otherwise stop constructing the exceptions that it throws often.
     jvm.structs.switch_by_default(c"OmitStackTraceInFastThrow", false);
     if is_jdk_8() {
