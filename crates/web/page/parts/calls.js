@@ -28,7 +28,8 @@ export function callHeadings({ sums }) {
 export function callCells({ sums }, { calls, self_per_call: self, total_per_call: total }) {
   const title = self !== undefined && `${eachCall(self)} in its own code`;
   return [
-    sums.metric !== "calls" && h("td", { class: "figure calls", "data-calls": calls }, calls !== undefined && amount(calls, "count")),
+    sums.metric !== "calls" &&
+      h("td", { class: "figure calls", "data-calls": calls }, calls !== undefined && amount(calls, "count")),
     h("td", { class: "figure", "data-per-call": total, title }, total !== undefined && eachCall(total)),
   ];
 }
