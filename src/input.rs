@@ -130,7 +130,9 @@ impl Input {
         if query.needs_events() || has_range && self.parts.iter().any(|part| matches!(part, Part::Imported(..))) {
             return self.load(Detail::Events);
         }
-        self.load_into(Loader::new(self.origin(), Detail::Sums(query.window(self.origin())?)).only_for(query))
+        self.load_into(
+            Loader::new(self.origin(), Detail::Sums(query.window(self.origin())?)).only_for(query, self.parts.len()),
+        )
     }
 
     pub fn load(&self, detail: Detail) -> anyhow::Result<Profile> {

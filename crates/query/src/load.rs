@@ -87,8 +87,8 @@ impl Loader {
     }
 
     /// Promises that sums by call stack will be asked for only as `query` asks, which keeps a large fleet small.
-    pub fn only_for(self, query: &Query) -> Self {
-        Self { pool: Pool::new(query), ..self }
+    pub fn only_for(self, query: &Query, runs: usize) -> Self {
+        Self { pool: Pool::new(query, runs), ..self }
     }
 
     /// Starts a recording, which the following batches belong to.
@@ -259,7 +259,7 @@ impl Loader {
             leaf,
         };
         let labels = self.runs.last().map(|run| &run.labels);
-        self.pool.add(&context, &self.tracks[context.track as usize], self.runs.len(), labels);
+        self.pool.add(&context, &self.tracks[context.track as usize], labels);
         self.contexts.push(context);
         Ok(*self.context_indexes.entry(key).or_insert(self.contexts.len() as u32 - 1))
     }

@@ -19,6 +19,7 @@ const FREE_TRACKS: u32 = 4096;
 pub(crate) struct Pool {
     /// The axes that the query puts together with call stacks. Nothing if there is no pooling.
     tied: Option<Vec<Axis>>,
+    has_many_runs: bool,
     /// The first context that had each key.
     firsts: FxHashMap<([u32; 5], Vec<String>), u32>,
     /// For each context, the one that holds its sums by stack.
@@ -26,20 +27,20 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub fn new(query: &Query) -> Self {
+    pub fn new(query: &Query, runs: usize) -> Self {
         let mut tied: Vec<_> = query.conditions.iter().map(|condition| condition.axis.clone()).collect();
         if tied.iter().any(Axis::is_call_stack) {
             tied.extend(spread::AXES.into_iter().chain(query.by.clone()));
         } else if query.by.iter().any(Axis::is_call_stack) {
             tied.extend(query.by.clone());
         }
-        Self { tied: Some(tied), ..Self::default() }
+        Self { tied: Some(tied), has_many_runs: runs > FREE_RUNS, ..Self::default() }
     }
 
     /// Takes the next context, from a recording with these labels.
-    pub fn add(&mut self, context: &Context, track: &Track, runs: usize, labels: Option<&BTreeMap<String, String>>) {
+    pub fn add(&mut self, context: &Context, track: &Track, labels: Option<&BTreeMap<String, String>>) {
         let index = self.holders.len() as u32;
-        let Some(tied) = self.tied.as_ref().filter(|_| runs > FREE_RUNS || context.track >= FREE_TRACKS) else {
+        let Some(tied) = self.tied.as_ref().filter(|_| self.has_many_runs || context.track >= FREE_TRACKS) else {
             return self.holders.push(index);
         };
         let value = |axis: &Axis| match axis {
