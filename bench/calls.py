@@ -79,7 +79,7 @@ class Bench:
             print_row([name, *(f"{median(costs[name, threads]):.1f}" for threads in (1, 2))])
 
     def javac(self) -> None:
-        workload = [str(JAVAC_ROUNDS), "javac", unpack_sources(self.scratch), SMALL_SOURCES]
+        workload: Words = [str(JAVAC_ROUNDS), "javac", unpack_sources(self.scratch), SMALL_SOURCES]
         contenders = {"tree": self.ascribe(), "packets": self.ascribe("--builder", "packets")}
         ratios: dict[str, list[tuple[float, float]]] = {name: [] for name in contenders}
         contexts = {}
@@ -97,7 +97,7 @@ class Bench:
 
     def repeats(self) -> None:
         """Two compilations, each in a JVM of its own, and how far each method's calls differ between them."""
-        workload = ["1", "javac", unpack_sources(self.scratch), SMALL_SOURCES]
+        workload: Words = ["1", "javac", unpack_sources(self.scratch), SMALL_SOURCES]
         totals = []
         for _ in range(2):
             shutil.rmtree(self.scratch / "sources/classes", ignore_errors=True)
