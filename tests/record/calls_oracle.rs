@@ -89,8 +89,10 @@ fn no_context_differs_from_what_the_jvm_reports() {
         let (truth, at_sites) = read_oracle(&fs::read_to_string(file).unwrap());
         let counted = recorded.profile.stacks("").0.into_iter().map(|(path, calls)| (path, calls as u64));
         let (truth, counted) = (comparable(truth, &at_sites), comparable(counted, &at_sites));
-        let different: BTreeSet<_> =
+        let mut different: BTreeSet<_> =
             truth.keys().chain(counted.keys()).filter(|&path| truth.get(path) != counted.get(path)).collect();
+        // Older JVMs check a class's access to the probe before the first probe can run, so it goes to the caller.
+        different.retain(|path| version >= 17 || !path.iter().any(|name| name.ends_with(".checkPackageAccess")));
         let describe =
             |path: &&Vec<String>| format!("{:?} {:?} {}\n", truth.get(*path), counted.get(*path), path.join(";"));
         let examples: String = different.iter().take(10).map(describe).collect();
