@@ -161,6 +161,9 @@ impl CodeCache {
     /// A method that was there before a sample and is still there after it was there during it. Freeing a block only
     /// clears its used flag, and a new block may overwrite that, so both the flag and the compile id are checked.
     pub fn confirm(&mut self, layout: &Layout, memory: &dyn Memory) -> bool {
+        if self.unconfirmed.is_empty() {
+            return true;
+        }
         let compile_id = |blob: Rc<Blob>| match &blob.kind {
             Kind::Compiled(nmethod) => Some((blob.extent.start, nmethod.compile_id)),
             _ => None,

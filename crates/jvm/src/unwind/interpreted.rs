@@ -79,15 +79,17 @@ fn entering(memory: &dyn Memory, code: Range<u64>, pc: u64) -> Option<Recipe> {
 }
 
 /// The caller, if the path from `pc` returns without removing a frame first.
-fn leaving(memory: &dyn Memory, code: Range<u64>, pc: u64, budget: usize) -> Option<Recipe> {
-    simulate(memory, code, pc, budget, |moment, machine| match moment {
+fn leaving(memory: &dyn Memory, code: Range<u64>, pc: u64, purpose: Purpose) -> Option<Recipe> {
+    // An intrinsic's entry is all without a frame, and may call out on its way.
+    let is_intrinsic = purpose == Purpose::IntrinsicEntry;
+    simulate(memory, code, pc, if is_intrinsic { ENTRY_BUDGET } else { EXIT_BUDGET }, |moment, machine| match moment {
         Moment::Return => Verdict::Found(machine.frameless()),
         Moment::JumpTo(target) => Verdict::Found(Recipe {
             pc: machine.get(target),
             sp: machine.get(Register::SP),
             bp: machine.get(Register::BP),
         }),
-        Moment::Leave | Moment::Call { .. } if budget == EXIT_BUDGET => Verdict::Abandon,
+        Moment::Leave | Moment::Call { .. } if !is_intrinsic => Verdict::Abandon,
         _ => Verdict::Continue,
     })
 }
@@ -101,13 +103,11 @@ impl JavaUnwinder<'_> {
         let (code, purpose) = codelets.at(pc)?;
         let phase = match (purpose, entered) {
             (Purpose::IntrinsicEntry, _) => {
-                Some(Phase::Frameless(leaving(self.memory, code, pc, ENTRY_BUDGET).unwrap_or(Recipe::FRAMELESS)))
+                Some(Phase::Frameless(leaving(self.memory, code, pc, purpose).unwrap_or(Recipe::FRAMELESS)))
             }
             (_, Entered::Interrupted) => {
                 let entering = (purpose == Purpose::Entry).then(|| entering(self.memory, code.clone(), pc)).flatten();
-                entering
-                    .map(Phase::Entering)
-                    .or_else(|| leaving(self.memory, code, pc, EXIT_BUDGET).map(Phase::Leaving))
+                entering.map(Phase::Entering).or_else(|| leaving(self.memory, code, pc, purpose).map(Phase::Leaving))
             }
             _ => None,
         };

@@ -21,6 +21,8 @@ const MAX_CACHED_SITES: usize = 150_000;
 struct Site {
     blob: Rc<Blob>,
     shape: Shape,
+    /// The size of a compiled frame that has made a call, and has only that one way to its caller.
+    calling_frame: Option<u32>,
 }
 
 enum Shape {
@@ -72,7 +74,10 @@ impl<'a> JavaUnwinder<'a> {
             Kind::Interpreter => Shape::Interpreted(self.study_interpreter(pc, entered).ok_or(Failure::UnknownCode)?),
             Kind::Stub(name) => self.study_stub(&blob, name, pc, entered)?,
         };
-        Ok(Site { blob, shape })
+        let is_plain = matches!(&shape, Shape::Fixed { recipes, caller: Entered::FromManaged, on_failure: None, .. }
+            if **recipes == [Recipe::fixed(blob.frame_bytes)]);
+        let calling_frame = (is_plain && blob.frame_bytes >= 16).then_some(blob.frame_bytes as u32);
+        Ok(Site { blob, shape, calling_frame })
     }
 
     #[inline]
@@ -89,6 +94,27 @@ impl<'a> JavaUnwinder<'a> {
         }
         sites.insert(key, site.clone());
         Ok(site)
+    }
+
+    /// Does what `step` would for as long as the frames are compiled ones that it has seen before, which most are.
+    fn pass_known_calls(&mut self, cursor: &mut Cursor, stack: &Stack<'_>, walk: &mut Walk) {
+        if cursor.entered != Entered::FromManaged {
+            return;
+        }
+        let Jvm { frames: Cache { sites, .. }, code, .. } = &mut *self.jvm;
+        let (mut pc, mut sp, mut bp) = (cursor.registers.pc(), cursor.registers.sp(), cursor.registers.bp());
+        while let Some(site) = sites.get(&(pc, Entered::FromManaged as u8))
+            && let Site { blob, shape: Shape::Fixed { frames, .. }, calling_frame: Some(bytes) } = &**site
+            && !blob.retired.get()
+            && let Some(caller_sp) = sp.checked_add((*bytes).into())
+            && let Ok(caller_pc) = stack.slot(caller_sp, -1)
+        {
+            code.rely_on(blob);
+            walk.trail.push((sp, pc));
+            frames.iter().for_each(|&frame| walk.frames.push(frame));
+            (pc, sp, bp) = (caller_pc, caller_sp, stack.slot(caller_sp, -2).ok());
+        }
+        cursor.registers.place(pc, sp, bp);
     }
 
     /// The frame through which native code called Java. It notes where the Java frames before that native code are.
@@ -130,6 +156,7 @@ impl Unwinder for JavaUnwinder<'_> {
                 self.suspicion = self.suspicion.or(*on_failure);
                 if let [only] = &**recipes {
                     *cursor = only.caller(&cursor.registers, stack, *caller)?;
+                    self.pass_known_calls(cursor, stack, walk);
                     return Ok(Step::Caller);
                 }
                 let candidates: Vec<_> =

@@ -15,6 +15,7 @@ impl Register {
     pub const PC: Self = Self(16);
     pub const COUNT: usize = 17;
 
+    #[inline]
     const fn bit(self) -> u32 {
         1 << self.0
     }
@@ -58,6 +59,7 @@ impl Registers {
         self.set(Register::BP, bp);
     }
 
+    #[inline]
     pub fn keep_callee_saved(&mut self) {
         self.known &= CALLEE_SAVED;
     }
