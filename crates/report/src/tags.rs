@@ -92,7 +92,7 @@ pub(crate) fn render(page: &mut Page, report: &Report) {
     page.row(&cells(["total", "self", "rows", "per row"]), "tag", "", dim);
     for tag in &shown {
         let [total, own] = [tag.total, tag.own].map(|value| percent(share(value, report.total)));
-        let per_row = tag.rows.map(|rows| match (tag.own as f64 / rows as f64, report.unit) {
+        let per_row = tag.rows.filter(|_| tag.own != 0).map(|rows| match (tag.own as f64 / rows as f64, report.unit) {
             (small @ ..100.0, Unit::Nanoseconds) => format!("{small:.1} ns"),
             (small @ ..100.0, _) => format!("{small:.1}"),
             (large, unit) => human(large as i64, unit),
