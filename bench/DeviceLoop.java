@@ -45,7 +45,10 @@ public final class DeviceLoop {
     private final MemorySegment readTime;
     private final MemorySegment release;
 
-    private record Loop(String name, boolean isLong, int launches, int copies) {}
+    private int state = 1;
+
+    /** The host works for `hostSteps` before each command. */
+    private record Loop(String name, boolean isLong, int launches, int copies, long hostSteps) {}
 
     private DeviceLoop(SymbolLookup functions, boolean waits) {
         this.waits = waits;
@@ -87,11 +90,20 @@ public final class DeviceLoop {
         return event.getAtIndex(JAVA_LONG, 1) - event.get(JAVA_LONG, 0);
     }
 
+    /** What the kernel does, on the host. */
+    private void work(long count) {
+        for (int step = 0; step < count; step++) {
+            state = (state ^ (state >>> 7)) * -1640531535 + step;
+        }
+    }
+
     private void round(Loop loop) {
         for (int copy = 1; copy < loop.copies; copy++) {
+            work(loop.hostSteps);
             cl.upload(data, host);
         }
         for (int launch = 0; launch < loop.launches; launch++) {
+            work(loop.hostSteps);
             launch();
         }
         if (loop.copies > 0) {
@@ -138,11 +150,12 @@ public final class DeviceLoop {
         };
         long steps = modes[2].stepsForHundredMicroseconds();
         for (Loop loop : List.of(
-                new Loop("100 kernels of 100 us, then a wait", true, 100, 0),
-                new Loop("1 kernel of 100 us, then a wait", true, 1, 0),
-                new Loop("4 tiny kernels and 8 copies of 16 KiB", false, 4, 8),
-                new Loop("100 tiny kernels, then a wait", false, 100, 0),
-                new Loop("1 tiny kernel, then a wait", false, 1, 0))) {
+                new Loop("100 kernels of 100 us, then a wait", true, 100, 0, 0),
+                new Loop("1 kernel of 100 us, then a wait", true, 1, 0, 0),
+                new Loop("4 tiny kernels, 8 copies of 16 KiB, and 220 us of host work", false, 4, 8, steps / 5),
+                new Loop("The same without the work", false, 4, 8, 0),
+                new Loop("100 tiny kernels, then a wait", false, 100, 0, 0),
+                new Loop("1 tiny kernel, then a wait", false, 1, 0, 0))) {
             for (DeviceLoop mode : modes) {
                 mode.setSteps(loop.isLong ? steps : 1);
                 mode.time(loop, 300_000_000, FRAMES);

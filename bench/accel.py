@@ -59,8 +59,8 @@ def case_study(java: Words, scratch: Path, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["overhead", "case-study"], help="the default is both")
-    parser.add_argument("--blocks", type=int, default=120, help="turns of each mode in each loop")
-    parser.add_argument("--milliseconds", type=int, default=20, help="the length of a turn")
+    parser.add_argument("--blocks", type=int, default=240, help="turns of each mode in each loop")
+    parser.add_argument("--milliseconds", type=int, default=3, help="the length of a turn")
     parser.add_argument("--runs", type=int, default=5, help="of each version of the example")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:

@@ -44,7 +44,7 @@ fn an_attach_says_that_it_is_too_late() {
 #[test]
 fn a_killed_program_keeps_its_commands_and_counts_the_unfinished() {
     let _turn = turn();
-    let recorder = Recorder::new("-e accel").under(&with(&[]));
+    let recorder = Recorder::new("-q -e accel").under(&with(&[]));
     let running = Running::ready(&mut recorder.command(&opencl("stuck")));
     signal(only_child(running.pid()), libc::SIGKILL);
     running.finish();
@@ -56,7 +56,7 @@ fn a_killed_program_keeps_its_commands_and_counts_the_unfinished() {
 #[test]
 fn the_program_outlives_a_killed_recorder() {
     let _turn = turn();
-    let recorder = Recorder::new("-e accel").under(&with(&[]));
+    let recorder = Recorder::new("-q -e accel").under(&with(&[]));
     let running = Running::ready(&mut recorder.command(&opencl("stuck gated transfers")));
     signal(running.pid(), libc::SIGKILL);
     assert!(running.finish().0.contains("truth live"));

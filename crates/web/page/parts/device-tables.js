@@ -10,16 +10,17 @@ import { csvButton } from "./csv.js";
 /** @typedef {keyof typeof NUMBERS} Kind */
 
 /**
- * A column of numbers has a kind. A `bar` shows each value's share of the largest.
+ * A column of numbers has a kind. A `bar` shows each value's share of the largest. One that `fills` takes the room
+ * that the others leave.
  * @template Row
- * @typedef {{ title: string, of: (row: Row) => string | Measure, kind?: Kind, bar?: boolean,
+ * @typedef {{ title: string, of: (row: Row) => string | Measure, kind?: Kind, bar?: boolean, fills?: boolean,
  *   show?: (row: Row) => Child }} Column
  */
 
 export const NOT_MEASURED = "not measured";
 /** @type {Record<string, number>} */
 export const TIME_UNITS = { ns: 1, µs: 1e3, ms: 1e6, s: 1e9 };
-const SHOWN_ROWS = 50;
+const [SHOWN_ROWS, SHOWN_FRAMES] = [50, 8];
 
 /** @type {{ key: Part, title: string, colour: string, meaning?: string }[]} */
 export const PARTS = [
@@ -69,9 +70,18 @@ function table(scene, { id, title, note }, rows, all) {
   const columns = all.filter(({ of }) => rows.some((row) => of(row) !== null));
   const absent = all.filter((column) => column.kind && !columns.includes(column)).map((column) => column.title);
   const largest = columns.map(({ of, bar }) => bar && rows.reduce((most, row) => Math.max(most, Number(of(row))), 0));
-  const cell = (/** @type {Row} */ row, /** @type {Column<Row>} */ { of, kind, show }, /** @type {number} */ index) => {
+  const cell = (
+    /** @type {Row} */ row,
+    /** @type {Column<Row>} */ { of, kind, show, fills },
+    /** @type {number} */ index,
+  ) => {
     const [value, most] = [of(row), largest[index]];
-    if (!kind) return h("td", { class: "text", title: value ?? undefined }, show ? show(row) : String(value ?? ""));
+    if (!kind)
+      return h(
+        "td",
+        { class: fills ? "text fills" : "text", title: value ?? undefined },
+        show ? show(row) : String(value ?? ""),
+      );
     if (typeof value !== "number") return h("td", { class: "faint" }, NOT_MEASURED);
     const bar = most ? { class: "cost", "--share": percent(value, most) } : {};
     return h("td", { "data-value": value, ...bar }, NUMBERS[kind](value, scene));
@@ -117,7 +127,12 @@ function table(scene, { id, title, note }, rows, all) {
  * @returns {Column<{ path: string[] }>}
  */
 function pathColumn(title) {
-  return { title, of: ({ path }) => path.join(" > "), show: ({ path }) => path.slice(-3).reverse().join(" ← ") };
+  return {
+    title,
+    fills: true,
+    of: ({ path }) => path.join(" > "),
+    show: ({ path }) => path.slice(-SHOWN_FRAMES).reverse().join(" ← "),
+  };
 }
 
 /** @param {Split} split */

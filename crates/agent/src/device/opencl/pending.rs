@@ -150,13 +150,17 @@ impl Command {
         const START: u32 = 0x1282;
         const END: u32 = 0x1283;
 
+        // Its bytes can be hashed only when the program has just waited for them.
+        let download = self.download.clone().filter(|_| !PROGRAM_POLLS.load(Relaxed));
+        if download.is_some() && occasion == Occasion::Poll {
+            return None;
+        }
         match self.driver.small_number(Info::Event, self.event, EXECUTION_STATUS) {
             Some(1..) => None,
             Some(COMPLETE) => {
                 let time = |name| self.driver.number(Info::Profiling, self.event, name);
                 let times = || Some([time(QUEUED)?, time(START)?, time(END)?]);
-                let download =
-                    self.download.clone().filter(|_| occasion == Occasion::Wait && !PROGRAM_POLLS.load(Relaxed));
+                let download = download.filter(|_| occasion == Occasion::Wait);
                 Some(self.release(times(), download.and_then(|range| digest::of_unsure(range.start, range.len()))))
             }
             _ => Some(self.release(None, None)),
