@@ -100,16 +100,15 @@ pub(super) fn finding(scope: Scope, processes: &GapsOfProcesses) -> Option<Findi
     ];
     let mut doings: Vec<_> =
         kinds.into_iter().filter_map(|(metric, verb)| Some((spent(metric)?, metric, verb))).collect();
-    doings.retain(|&((time, _), ..)| share(time, idle) >= 0.1);
+    let explained = doings.iter().map(|&((time, _), ..)| time).sum();
+    doings.retain(|&((time, _), ..)| share(time, explained) >= 0.1);
     doings.sort_by_key(|&((time, _), ..)| -time);
     let words = |&((time, site), metric, verb): &((i64, usize), &str, &str)| match metric {
         metric::PAUSE => format!("{verb} for {}", duration(time)),
         _ => format!("{verb} for {} (most in {})", duration(time), sites.text(site)),
     };
-    let meanwhile = match &doings[..] {
-        [] => "slept, or waited for something else, which -e wall would show".into(),
-        _ => doings.iter().map(words).collect::<Vec<_>>().join(", and "),
-    };
+    let rest = (share(explained, idle) < 0.5).then(|| "was mostly off the CPU, which -e wall would explain".into());
+    let meanwhile = doings.iter().map(words).chain(rest).collect::<Vec<_>>().join(", and ");
     let mut ends = FxHashMap::<usize, i64>::default();
     gaps.iter().for_each(|gap| *ends.entry(sites.of(gap.next)).or_default() += gap.end - gap.start);
     let (next, _) = ends.into_iter().max_by_key(|&(site, sum)| (sum, site))?;

@@ -25,6 +25,8 @@ struct Sequence {
     /// One repeat.
     launches: Vec<Launch>,
     repeats: usize,
+    /// Those whose gaps took longer than their kernels. Unlike the sums, one stalled kernel does not change this.
+    bound_repeats: usize,
     /// The call paths of its launches.
     callers: FxHashSet<u32>,
     transfers: usize,
@@ -52,9 +54,14 @@ fn sequences(scope: Scope, commands: &[Item]) -> Vec<Sequence> {
             sequence.callers.extend(run[..found.period].iter().map(|&at| commands[at].code));
             sequence.repeats += found.repeats();
             sequence.transfers += all.len() - run.len();
-            sequence.running += run.iter().map(|&at| commands[at].whole_value).sum::<i64>();
-            let gaps = all.windows(2).map(|pair| pair[1].start - pair[0].end);
-            sequence.between += gaps.filter(|gap| (0..=LONG_GAP).contains(gap)).sum::<i64>();
+            for first in (0..run.len()).step_by(found.period) {
+                let running: i64 = run[first..][..found.period].iter().map(|&at| commands[at].whole_value).sum();
+                let up_to_next = &commands[run[first]..=run[(first + found.period).min(run.len() - 1)]];
+                let gaps = up_to_next.windows(2).map(|pair| pair[1].start - pair[0].end);
+                let between: i64 = gaps.filter(|gap| (0..=LONG_GAP).contains(gap)).sum();
+                sequence.bound_repeats += usize::from(between > running);
+                (sequence.running, sequence.between) = (sequence.running + running, sequence.between + between);
+            }
         }
     }
     sequences.into_values().collect()
@@ -64,9 +71,9 @@ fn sequences(scope: Scope, commands: &[Item]) -> Vec<Sequence> {
 pub(super) fn launch_bound(scope: Scope, commands: &[Item]) -> Vec<Finding> {
     let mut sites = Sites::new(scope.profile, Axis::Code);
     let mut sequences = sequences(scope, commands);
-    sequences.retain(|it| it.between > it.running && it.repeats * it.launches.len() >= FEWEST_LAUNCHES);
+    sequences.retain(|it| 2 * it.bound_repeats > it.repeats && it.repeats * it.launches.len() >= FEWEST_LAUNCHES);
     sequences.sort_by_key(|sequence| -sequence.between);
-    let finding = |Sequence { launches, repeats, callers, transfers, running, between }: &Sequence| {
+    let finding = |Sequence { launches, repeats, callers, transfers, running, between, .. }: &Sequence| {
         let site = sites.common(callers.iter().copied());
         let inner =
             repeats::find(launches, 2).into_iter().find(|it| it.period > 1 && 2 * it.range.len() > launches.len());

@@ -53,9 +53,9 @@ pub(super) struct Objects {
 }
 
 impl Objects {
-    /// Whether one of TornadoVM's is unfinished, and not some other text with a brace.
+    /// Whether an object is unfinished that may be TornadoVM's.
     pub fn is_inside(&self) -> bool {
-        self.depth > 1 && self.execution.is_tornados()
+        self.depth > 0 && (self.execution.fields.is_empty() || self.execution.is_tornados())
     }
 
     /// Returns the executions that end in this line.
@@ -72,8 +72,8 @@ impl Objects {
     fn take(&mut self, token: Token) -> Option<Execution> {
         match (token, self.key.take(), self.depth) {
             (Token::Open, None, _) => {
-                self.broken += i64::from(self.is_inside());
-                self.depth = 1;
+                self.broken += i64::from(self.depth > 1 && self.is_inside());
+                (self.depth, self.execution) = (1, Execution::default());
             }
             (_, _, 0) => {}
             (Token::Open, Some(name), depth) => {
