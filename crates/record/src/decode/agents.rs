@@ -127,7 +127,8 @@ impl Decoder {
                 self.offer(clock::monotonic(), pid, pid, Observed::Live { object, bytes })
             }
             Record::Span { tid, start, duration_ns, name } => {
-                if self.world.began.is_some() && self.world.processes.contains_key(&pid) {
+                // An earlier one may be a call that another recording's --span had timed.
+                if self.world.began.is_some_and(|began| start >= began) && self.world.processes.contains_key(&pid) {
                     let (tid, now) = (self.world.outer_id(pid, tid), clock::monotonic());
                     // It may never be sampled, and still needs its name.
                     self.world.thread(pid, tid, now).sampled_at = now;
