@@ -35,9 +35,11 @@ fn assert_within(points: f64, prefix: &[String], query: &str, target: &[String])
     unreachable!()
 }
 
+/// The costliest of this name. A name is qualified whenever a local pointer of the same name gets a sample too.
 pub fn variable(report: &Value, name: &str) -> Value {
     let list = report["variables"]["list"].as_array().unwrap();
-    list.iter().find(|it| it["name"] == name).unwrap_or_else(|| panic!("no {name} in {list:#?}")).clone()
+    let is_named = |it: &&Value| it["name"].as_str().unwrap().split(" (").next() == Some(name);
+    list.iter().find(is_named).unwrap_or_else(|| panic!("no {name} in {list:#?}")).clone()
 }
 
 pub fn findings(report: &Value, rule: &str) -> Vec<String> {

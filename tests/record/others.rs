@@ -54,7 +54,7 @@ fn the_newest_jdks_recording_has_the_jdks_totals() {
     let samples = report(directory, "a.jfr --metric samples --ignore ^\\[lost");
     assert_eq!(samples["total"], events("jdk.CPUTimeSample").len());
     assert_eq!(report(directory, "a.jfr --metric execution-samples")["total"], events("jdk.ExecutionSample").len());
-    assert!(total_of(&samples, "Split.main") > 0 && total_of(&report(directory, "a.jfr"), "Split.main") >= 10_000_000);
+    assert!(total_of(&samples, "Truth.spin") > 0 && total_of(&report(directory, "a.jfr"), "Truth.spin") >= 10_000_000);
 }
 
 #[test]

@@ -259,19 +259,14 @@ fn a_cluster_with_a_killed_executor() {
     let texts = batches.map(|it| format!("{:?}", (it.symbols, it.queries, it.operators, it.listings, it.regions)));
     let written = texts.collect::<String>() + &report["runs"].to_string();
     assert!(written.contains("levenshteinDistance(") && !written.contains("987654321"));
+    if is_thorough() {
+        check_cluster_under_one_recorder();
+    }
 }
 
-#[test]
-fn a_cluster_under_one_recorder() {
-    if is_thorough() {
-        let _alone = alone();
-        let recorded = record("-i 2ms", &python(SPARK_3, "cluster.py", ""));
-        assert_mix(
-            &recorded.profile.stacks("--by operator --where operator=^query.0:").with(&["levenshtein"]),
-            2e6,
-            0.02,
-        );
-    }
+fn check_cluster_under_one_recorder() {
+    let profile = record("-i 2ms", &python(SPARK_3, "cluster.py", "")).profile;
+    assert_mix(&profile.stacks("--by operator --where operator=^query.0:").with(&["levenshtein"]), 2e6, 0.02);
 }
 
 #[test]
