@@ -69,7 +69,7 @@ fn the_jvms_own_threads_and_pauses_are_there() {
 
 #[test]
 fn a_jvm_behind_a_shell_and_python_is_followed() {
-    let _turn = turn();
+    let _turn = alone();
     let wrappers = words(&[
         "sh",
         "-c",

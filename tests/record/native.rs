@@ -108,7 +108,7 @@ fn a_frame_larger_than_the_fragment_is_passed_by_a_flagged_live_read() {
 
 #[test]
 fn node_and_python_frames_come_from_their_perf_maps() {
-    let _turn = turn();
+    let _turn = alone();
     let cases = [
         ("node", "--perf-basic-prof --no-turbo-inlining -e", "function inner() { let x = 0; for (let i = 0; i < 1e6; i++) x += i % 7; return x }
           function outer() { let x = 0; for (const end = Date.now() + 1000; Date.now() < end;) x += inner(); return x } outer(); console.log(process.pid)", ["node::Start", "JS:*"]),
