@@ -96,6 +96,17 @@ impl Counter {
         SOFTWARE.into_iter().chain(HARDWARE)
     }
 
+    /// The name of the event with this `type` and `config` in its `perf_event_attr`, if it is a generic one.
+    pub fn generic_name(kind: u32, config: u64) -> Option<&'static str> {
+        match kind {
+            // The upper half chooses among the PMUs of a hybrid processor.
+            sys::PERF_TYPE_HARDWARE => HARDWARE.get(config as u32 as usize).copied(),
+            sys::PERF_TYPE_SOFTWARE if config == Self::DUMMY.config[0] => Some("dummy"),
+            sys::PERF_TYPE_SOFTWARE => SOFTWARE.get(config as usize).copied(),
+            _ => None,
+        }
+    }
+
     /// A generic or cache event, a raw one (`r01c2`), a tracepoint (`sched:sched_switch`), or one that a PMU lists in
     /// sysfs (`cpu/mem-loads/`).
     pub fn named(name: &str) -> Option<Self> {

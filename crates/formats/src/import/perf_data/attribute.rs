@@ -1,32 +1,7 @@
 //! A `perf_event_attr`: which event was sampled, and which fields its records have.
 
+use ascribe_linux::perf::Counter;
 use ascribe_linux::perf::Fields;
-use perf_event_open_sys::bindings as sys;
-
-const HARDWARE: [&str; 10] = [
-    "cycles",
-    "instructions",
-    "cache-references",
-    "cache-misses",
-    "branches",
-    "branch-misses",
-    "bus-cycles",
-    "stalled-cycles-frontend",
-    "stalled-cycles-backend",
-    "ref-cycles",
-];
-const SOFTWARE: [&str; 10] = [
-    "cpu-clock",
-    "task-clock",
-    "page-faults",
-    "context-switches",
-    "cpu-migrations",
-    "minor-faults",
-    "major-faults",
-    "alignment-faults",
-    "emulation-faults",
-    "dummy",
-];
 
 pub(super) struct Attribute {
     pub name: String,
@@ -46,12 +21,8 @@ impl Attribute {
         let word = |index: usize| Fields(bytes.get(index * 8..).unwrap_or_default()).u64().unwrap_or(0);
         let [kind, config, period, sample_type, read_format, flags] = Fields(bytes).words()?;
         let flag = |bit: u32| flags >> bit & 1 == 1;
-        let known = match kind as u32 {
-            sys::PERF_TYPE_HARDWARE => HARDWARE.get(config as u32 as usize),
-            sys::PERF_TYPE_SOFTWARE => SOFTWARE.get(config as usize),
-            _ => None,
-        };
-        let mut name = known.map_or_else(|| format!("event-{}-{config:#x}", kind as u32), |name| (*name).into());
+        let known = Counter::generic_name(kind as u32, config);
+        let mut name = known.map_or_else(|| format!("event-{}-{config:#x}", kind as u32), String::from);
         // As perf spells them: the privilege levels that are not excluded, then the precision.
         let levels = [(5, 'k'), (4, 'u'), (6, 'h')].into_iter().filter(|&(bit, _)| flags & 0x70 != 0 && !flag(bit));
         let mut modifiers: String = levels.map(|(_, letter)| letter).collect();
