@@ -11,14 +11,16 @@ static long microseconds(void) {
     return now.tv_sec * 1000000L + now.tv_nsec / 1000;
 }
 
-FRAME void spin(long duration) {
-    for (long end = microseconds() + duration; microseconds() < end;)
-        for (int i = 0; i < 20000; i++) sink += i;
+/* The clock is read seldom, since its cost differs from run to run. What a turn takes too long is taken off the next. */
+FRAME void spin(long *owed, long duration) {
+    long end = microseconds() + *owed + duration;
+    while ((*owed = end - microseconds()) > 0)
+        for (int i = 0; i < 1000000; i++) sink += i;
 }
 
 /* Each ends by touching `sink`, so that its last call is no tail call. */
-FRAME void parse(long duration) { spin(duration); sink++; }
-FRAME void render(long duration) { spin(duration); sink++; }
+FRAME void parse(long duration) { static long owed; spin(&owed, duration); sink++; }
+FRAME void render(long duration) { static long owed; spin(&owed, duration); sink++; }
 
 int main(int argc, char **argv) {
     (void)argv;

@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::programs::{build, java, succeed, tool, words};
-use crate::run::{ASCRIBE, command, record, turn};
+use crate::run::{ASCRIBE, alone, command, record, turn};
 
 fn regress() -> String {
     build("regress", "cc -O2 -g -Wall -Wextra -Werror programs/regress.c")
@@ -116,7 +116,7 @@ fn perfs_copies_of_the_stack_are_unwound_however_the_file_was_written() {
 
 #[test]
 fn ten_diffs_of_the_same_program_pass_and_a_tenth_more_fails() {
-    let _turn = turn();
+    let _alone = alone();
     let recorded = |arguments: &[&str]| {
         record("-q -i 100us --label build=7", &words(&[&[&*regress()], arguments].concat())).profile
     };
