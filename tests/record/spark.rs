@@ -122,6 +122,10 @@ impl Session {
     fn check_single(&self) {
         for (case, operator) in ["filter", "project", "aggregate"].into_iter().zip(MIX.map(|(operator, _)| operator)) {
             on_operators(&self.case(case)).assert_share(&[operator], 0.95);
+            if is_thorough() {
+                announce(&format!("{case}: {:.3} of all\n", self.case(case).share(&[operator])));
+                self.case(case).assert_share(&[operator], 0.95);
+            }
         }
     }
 

@@ -5,6 +5,7 @@ the CPU time of its tasks by Spark's own account.
 """
 
 import json
+import os
 import sys
 import tempfile
 import threading
@@ -31,6 +32,8 @@ DIRECTIVES = """[
 ]"""
 # All numbers have seven digits, so each call of `library` costs the same.
 FIRST = 1_000_000
+# Longer queries make less of each task's fixed costs.
+SCALE = 4 if "ASCRIBE_THOROUGH" in os.environ else 1
 
 
 def library(value: str) -> str:
@@ -76,23 +79,26 @@ class Cases:
         self.spark.conf.unset(f"spark.sql.{key}")
 
     def single(self) -> None:
-        self.run("filter", fused(300_000, condition=library("id")))
-        self.run("project", fused(300_000, column=f"id + {library('id')}"))
-        self.run("aggregate", fused(300_000, summand=library("v")))
+        rows = 250_000 * SCALE
+        self.run("filter", fused(rows, condition=library("id")))
+        self.run("project", fused(rows, column=f"id + {library('id')}"))
+        self.run("aggregate", fused(rows, summand=library("v")))
 
     def mix(self) -> None:
         self.run("mix", mix(150_000))
 
     def inlined(self) -> None:
-        rows, summand = 20_000_000, "v & 1023"
+        """In turns, so that a machine whose speed drifts treats them alike."""
+        rows, summand = 40_000_000, "v & 1023"
         queries = {
             "plain": fused(rows, summand=summand),
             "inlined-filter": fused(rows, condition=inlined("id"), summand=summand),
             "inlined-project": fused(rows, column=inlined("id"), summand=summand),
             "inlined-aggregate": fused(rows, summand=f"{inlined('v')} & 1023"),
         }
-        for name, sql in queries.items():
+        for sql in [*queries.values()] * 2:
             self.run("warm-up", sql)
+        for name, sql in [*queries.items()] * 4:
             self.run(name, sql)
 
     def javac(self) -> None:

@@ -58,21 +58,31 @@ impl<'a> Walk<'a> {
             }
         };
         let innermost_rdd = hints.iter().rposition(|hint| matches!(hint, Hint::Compute));
+        // An operator that generates code for its own use pays for that. The code of a fused stage is no one's.
+        let mut is_in_operator = false;
         for (depth, hint) in hints.iter().enumerate() {
+            is_in_operator &= !matches!(hint, Hint::Compute);
             match hint {
                 Hint::Idle => return None,
                 Hint::Body if matches!(hints.get(depth + 1), None | Some(Hint::Deserialization)) => break,
                 Hint::Body => self.go(Place::of(self.task.stage.sink())),
                 Hint::Deserialization if self.place == Place::Marker(marker::TASK_SETUP) => break,
                 Hint::Compilation => {
-                    self.go(Place::Marker(marker::CODE_GENERATION));
+                    if is_in_operator && matches!(self.place, Place::Node(_)) {
+                        self.expression = Some(marker::CODE_GENERATION.into());
+                    } else {
+                        self.go(Place::Marker(marker::CODE_GENERATION));
+                    }
                     break;
                 }
                 Hint::Compute if Some(depth) == innermost_rdd && computing.is_some() => self.go(Place::of(computing)),
                 Hint::HashBuild => self.is_building = true,
-                Hint::Generated { file, line, is_fused } => self.generated(file, *line, *is_fused),
+                Hint::Generated { file, line, is_fused } => {
+                    self.generated(file, *line, *is_fused);
+                    is_in_operator = true;
+                }
                 Hint::Operator { classes, owner, is_iterator_method } => {
-                    self.operator(classes, *owner, *is_iterator_method);
+                    is_in_operator = self.operator(classes, *owner, *is_iterator_method);
                 }
                 Hint::None | Hint::Deserialization | Hint::Compute => {}
             }
@@ -130,7 +140,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn operator(&mut self, classes: &Classes, owner: Id, is_iterator_method: bool) {
+    /// Returns whether the stage has such an operator.
+    fn operator(&mut self, classes: &Classes, owner: Id, is_iterator_method: bool) -> bool {
         let nodes = &self.task.stage.nodes;
         // A sink only writes, and all code that is not named after its operator reads.
         let first = usize::from(matches!(classes, Classes::Containing(_)));
@@ -138,9 +149,9 @@ impl<'a> Walk<'a> {
         // An iterator that pulls from one of its own class reads from the same kind of operator below it.
         let is_next = is_iterator_method && self.working_in == Some(owner);
         let input = matching().find(|&node| is_next && Place::of(nodes[node].parent) == self.place);
-        if let Some(node) = input.or_else(|| self.nearest(matching())) {
-            self.go(Place::Node(node));
-            self.working_in = self.working_in.or((!is_iterator_method).then_some(owner));
-        }
+        let Some(node) = input.or_else(|| self.nearest(matching())) else { return false };
+        self.go(Place::Node(node));
+        self.working_in = self.working_in.or((!is_iterator_method).then_some(owner));
+        true
     }
 }
