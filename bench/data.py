@@ -5,11 +5,10 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import duckdb
-from common import ASCRIBE, REPOSITORY, Words, print_heading, print_row, report, run
+from common import ASCRIBE, REPOSITORY, Words, print_heading, print_row, report, run, seconds
 
 ROUNDS = 11
 RANKS = [1, 10, 100, 1000]
@@ -29,16 +28,14 @@ def recording(scratch: Path, sources: str, *flags: str) -> Words:
 def shim(scratch: Path) -> None:
     program = compiled("bench/data/pairs.c", scratch)
     print_heading("ns for a malloc and free", "alone", "added by -e data", "added by -e alloc", "records lost")
-    for size, count in [(64, 500_000), (1024, 500_000), (8192, 20_000)]:
-        pairs: Words = [program, str(size), str(count)]
-        times: dict[str, list[float]] = {"": [], "data": [], "alloc": []}
-        lost = 0
-        for _ in range(3):
-            for sources, found in times.items():
-                found.append(float(run([*(recording(scratch, sources) if sources else []), *pairs])))
-                lost += report(scratch / "profile")["quality"]["lost"] if sources else 0
-        alone, *others = (min(found) for found in times.values())
-        print_row([f"{size} B", f"{alone:.1f}", *(f"{other - alone:.1f}" for other in others), str(lost)])
+    for size, count in [(64, 20_000), (1024, 20_000), (8192, 2_000)]:
+        alone, added, lost = [], [], 0
+        for sources in ["data", "alloc"]:
+            bare, more = run([*recording(scratch, sources), program, str(size), str(count)]).split()
+            alone.append(float(bare))
+            added.append(f"{float(more):.1f}")
+            lost += report(scratch / "profile")["quality"]["lost"]
+        print_row([f"{size} B", f"{min(alone):.1f}", *added, str(lost)])
 
 
 def cpu_seconds(timed: Words) -> float:
@@ -47,19 +44,19 @@ def cpu_seconds(timed: Words) -> float:
 
 def slowdown(scratch: Path) -> None:
     """The program's own CPU time, which has the interrupts in it, and not the profilers' start and end."""
-    timed: Words = ["bash", "-c", 'TIMEFORMAT="%U %S"; { time "$0" >/dev/null; } 2>&1']
-    program: Words = [*timed, compiled("bench/data/sweeps.c", scratch)]
+    timed: Words = ["bash", "-c", 'TIMEFORMAT="%U %S"; { time "$0" $1 >/dev/null; } 2>&1']
     perf: Words = ["perf", "record", "-q", "-e", "cpu-clock", "-F", "1000", "--call-graph", "dwarf", "-o"]
-    ratios: dict[str, list[float]] = {"-e cpu": [], "-e data": [], "perf": []}
-    for _ in range(ROUNDS):
-        alone = cpu_seconds(program)
-        for name, found in ratios.items():
-            prefix = [*perf, scratch / "perf.data", "--"] if name == "perf" else recording(scratch, name.split()[1])
-            found.append(cpu_seconds([*prefix, *program]) / alone)
-    print_heading("At 1 kHz", "median slowdown", "quartiles")
-    for name, found in ratios.items():
-        low, median, high = (f"{ratio - 1:+.1%}" for ratio in statistics.quantiles(found))
-        print_row([name, median, f"{low} to {high}"])
+    print_heading("At 1 kHz", "-e cpu", "-e data", "perf")
+    for title, arguments in {"Nodes from an array": [], "A malloc and free for each node": ["malloc"]}.items():
+        program: Words = [*timed, compiled("bench/data/sweeps.c", scratch), *arguments]
+        ratios: dict[str, list[float]] = {"cpu": [], "data": [], "perf": []}
+        for _ in range(ROUNDS):
+            alone = cpu_seconds(program)
+            for name, found in ratios.items():
+                prefix = [*perf, scratch / "perf.data", "--"] if name == "perf" else recording(scratch, name)
+                found.append(cpu_seconds([*prefix, *program]) / alone)
+        quartiles = ([f"{ratio - 1:+.1%}" for ratio in statistics.quantiles(found)] for found in ratios.values())
+        print_row([title, *(f"{median} ({low} to {high})" for low, median, high in quartiles)])
 
 
 def copy_as_rank(profile: Path, job: Path, rank: int) -> None:
@@ -74,12 +71,6 @@ def copy_as_rank(profile: Path, job: Path, rank: int) -> None:
         duckdb.sql(f"COPY ({rows}) TO '{target}/{table}.parquet' (COMPRESSION zstd)")
     manifest = json.loads((target / "profile.json").read_text())
     (target / "profile.json").write_text(json.dumps({**manifest, "checksums": {}}))
-
-
-def seconds(words: Words) -> float:
-    start = time.perf_counter()
-    run(words)
-    return time.perf_counter() - start
 
 
 def size(directory: Path) -> int:

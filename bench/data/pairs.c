@@ -1,4 +1,5 @@
-/* Prints the nanoseconds of CPU time that one malloc and free of so many bytes take, at best: `pairs BYTES COUNT`. */
+/* `pairs BYTES COUNT` prints the nanoseconds that glibc's malloc and free take at best, and how many more they take
+   through whatever is preloaded. The two ways take turns, since the machine's speed drifts. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -12,25 +13,30 @@ static double now(void) {
     return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
 }
 
+/* glibc's own names for the two, which nothing replaces. */
+void *__libc_malloc(size_t);
+void __libc_free(void *);
+
 /* Eight frames deep, with those of libc and `main`. */
 #define LEVEL(name, next) \
-    __attribute__((noinline)) static void name(size_t bytes, long count) { next; kept = NULL; }
-LEVEL(fourth, for (long i = 0; i < count; i++) free(kept = malloc(bytes)))
-LEVEL(third, fourth(bytes, count))
-LEVEL(second, third(bytes, count))
-LEVEL(first, second(bytes, count))
+    __attribute__((noinline)) static void name(size_t bytes, long count, int bare) { next; kept = NULL; }
+LEVEL(hooked, (void)bare; for (long i = 0; i < count; i++) free(kept = malloc(bytes)))
+LEVEL(unhooked, (void)bare; for (long i = 0; i < count; i++) __libc_free(kept = __libc_malloc(bytes)))
+LEVEL(third, (bare ? unhooked : hooked)(bytes, count, bare))
+LEVEL(second, third(bytes, count, bare))
+LEVEL(first, second(bytes, count, bare))
 
 int main(int argc, char **argv) {
     if (argc != 3) return 2;
     long bytes = atol(argv[1]), count = atol(argv[2]);
-    double best = 1e9;
-    for (int round = 0; round < 10; round++) {
+    double best[2] = {1e9, 1e9};
+    for (int round = 0; round < 400; round++) {
         double start = now();
-        first(bytes, count);
+        first(bytes, count, round % 2);
         double each = (now() - start) / count;
-        best = each < best ? each : best;
+        best[round % 2] = each < best[round % 2] ? each : best[round % 2];
         /* So that the recorder empties the ring, and no record is merely dropped. */
-        usleep(30000);
+        if (round % 4 == 3) usleep(10000);
     }
-    printf("%.2f\n", best);
+    printf("%.2f %.2f\n", best[1], best[0] - best[1]);
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8};
 
 use super::thread::{self, Caller, Thread};
-use super::{allocated, freeing, is_on, mapped, unmapping};
+use super::{allocated, freeing, is_on, mapped, shadow, unmapping, usual_site};
 
 type Pointer = *mut c_void;
 
@@ -122,8 +122,8 @@ fn hook<T: Copy>(failure: T, real: impl FnOnce() -> T, note: impl FnOnce(&Thread
     result
 }
 
-#[inline(always)]
-fn allocate(size: usize, real: impl FnOnce() -> Pointer) -> Pointer {
+#[inline(never)]
+fn allocate_slowly(size: usize, real: impl FnOnce() -> Pointer) -> Pointer {
     hook(ptr::null_mut(), real, |thread, caller, block: Pointer| {
         if !block.is_null() {
             allocated(thread, caller, block as usize, size);
@@ -131,12 +131,26 @@ fn allocate(size: usize, real: impl FnOnce() -> Pointer) -> Pointer {
     })
 }
 
+/// Each instruction here keeps the processor from overlapping the program's own cache misses, so the usual case, a
+/// small block from a known site, has a path of its own.
+#[inline(always)]
+fn allocate(size: usize, real: impl FnOnce() -> Pointer) -> Pointer {
+    let Some((thread, site)) = usual_site(size) else { return allocate_slowly(size, real) };
+    thread.is_inside.set(true);
+    let block = real();
+    thread.is_inside.set(false);
+    if site != 0 && !block.is_null() {
+        shadow::fill(block as usize, size, site);
+    }
+    block
+}
+
 macro_rules! allocators {
     ($($export:ident = $name:ident($($parameter:ident),*) of $size:expr;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $export($($parameter: usize),*) -> Pointer {
             // SAFETY: the caller's arguments are passed on.
-            allocate($size, || unsafe { Next::$name()($($parameter),*) })
+            allocate($size, move || unsafe { Next::$name()($($parameter),*) })
         }
     )*};
 }
@@ -153,7 +167,7 @@ allocators! {
 unsafe extern "C" fn ascribe_realloc(old: Pointer, size: usize) -> Pointer {
     freeing(old as usize);
     // SAFETY: the caller's arguments are passed on.
-    allocate(size, || unsafe { Next::realloc()(old, size) })
+    allocate(size, move || unsafe { Next::realloc()(old, size) })
 }
 
 #[unsafe(no_mangle)]
@@ -170,11 +184,18 @@ unsafe extern "C" fn ascribe_posix_memalign(place: *mut Pointer, alignment: usiz
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ascribe_free(block: Pointer) {
-    if is_resolved() {
-        freeing(block as usize);
-        // SAFETY: the caller's argument is passed on.
-        unsafe { Next::free()(block) }
+    #[inline(never)]
+    unsafe extern "C" fn free_slowly(block: Pointer) {
+        if is_resolved() {
+            freeing(block as usize);
+            // SAFETY: the caller's argument is passed on.
+            unsafe { Next::free()(block) }
+        }
     }
+
+    let is_usual = STATE.load(Acquire) == RESOLVED && !shadow::is_recorded(block as usize);
+    // SAFETY: the caller's argument is passed on.
+    unsafe { if is_usual { Next::free()(block) } else { free_slowly(block) } }
 }
 
 fn map(size: usize, real: impl FnOnce() -> Pointer) -> Pointer {

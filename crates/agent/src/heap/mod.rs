@@ -9,8 +9,8 @@ mod sites;
 mod thread;
 mod unwind;
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64};
 
 use ascribe_wire::Config;
 use ascribe_wire::heap::{Block, Change, LARGE, begin_head};
@@ -25,6 +25,8 @@ static IS_ON: AtomicBool = AtomicBool::new(true);
 static FOLLOWS_ALL: AtomicBool = AtomicBool::new(true);
 /// The mean bytes between allocation samples, or zero.
 static INTERVAL: AtomicU64 = AtomicU64::new(0);
+/// [`thread::OFFSET`] while a session follows the heap, and else zero: one test for all that must be in place.
+static SETTLED_OFFSET: AtomicIsize = AtomicIsize::new(0);
 
 /// Whether this process's heap is to be followed. The `java` launcher's is the JVM's own business.
 pub fn is_wanted(config: &Config) -> bool {
@@ -42,6 +44,7 @@ pub fn start(session: &Session) {
     outbox::open(session);
     sites::announce_all();
     thread::restart_countdown();
+    SETTLED_OFFSET.store(thread::OFFSET.load(Relaxed), Release);
 }
 
 #[inline(always)]
@@ -51,6 +54,7 @@ pub fn is_on() -> bool {
 
 pub fn stop() {
     IS_ON.store(false, Relaxed);
+    SETTLED_OFFSET.store(0, Relaxed);
 }
 
 /// Zeroed memory that takes room only where it is written. Null if there is none.
@@ -66,6 +70,19 @@ fn reserve(bytes: usize) -> *mut u8 {
     // SAFETY: the advice covers only the new mapping, which is sparse.
     unsafe { libc::madvise(address as *mut _, bytes, libc::MADV_NOHUGEPAGE) };
     address as *mut u8
+}
+
+/// Counts a small block that is no sample and whose site is at hand, and returns that site, or zero if it needs none.
+#[inline(always)]
+fn usual_site(size: usize) -> Option<(&'static Thread, u16)> {
+    let offset = Some(SETTLED_OFFSET.load(Acquire)).filter(|&offset| offset != 0 && size < LARGE)?;
+    // SAFETY: it is the shim's offset, and the result does not outlive the program's call.
+    let thread = unsafe { thread::at(offset) };
+    let countdown =
+        Some(thread.countdown.get().wrapping_sub(size as i64)).filter(|&left| left >= 0 && !thread.is_inside.get())?;
+    let site = if FOLLOWS_ALL.load(Relaxed) { sites::recent(thread, thread.caller.get())? } else { 0 };
+    thread.countdown.set(countdown);
+    Some((thread, site))
 }
 
 #[inline(always)]

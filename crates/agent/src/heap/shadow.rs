@@ -36,34 +36,40 @@ fn existing_slot(address: usize) -> Option<*mut AtomicU16> {
     (!leaf.is_null()).then(|| leaf.wrapping_add(address % LEAF_SPAN / GRANULE))
 }
 
-#[inline(always)]
 fn slot(address: usize) -> Option<*mut AtomicU16> {
-    #[cold]
-    fn add_leaf(address: usize) -> Option<*mut AtomicU16> {
+    let add_leaf = || {
         let table = reserved(&TABLE, LEAVES).filter(|_| address / LEAF_SPAN < LEAVES)?;
         // SAFETY: the table has `LEAVES` entries, and is never unmapped.
         reserved(unsafe { &*table.add(address / LEAF_SPAN) }, LEAF_SLOTS)?;
         existing_slot(address)
-    }
+    };
+    existing_slot(address).or_else(|| guarded(add_leaf)?)
+}
 
-    existing_slot(address).or_else(|| guarded(|| add_leaf(address))?)
+#[inline(never)]
+fn fill_any(address: usize, count: usize, site: u16) {
+    let Some(first) = slot(address) else { return };
+    // SAFETY: the leaf reaches `LARGE` bytes past its span, and these slots belong to the block, which is ours alone.
+    let slots = unsafe { std::slice::from_raw_parts_mut(first.cast::<u16>(), count) };
+    slots.fill(site);
+    slots[0] = site | FIRST;
 }
 
 /// `size` is below [`LARGE`].
 #[inline(always)]
 pub fn fill(address: usize, size: usize, site: u16) {
-    let Some(first) = slot(address).map(|slot| slot.cast::<u16>()) else { return };
-    let (count, four) = (size.div_ceil(GRANULE).max(1), [site; 4]);
-    // SAFETY: the leaf reaches `LARGE` bytes past its span, and these slots belong to the block, which is ours alone.
+    let last = size.saturating_sub(1) / GRANULE;
+    let Some(first) = existing_slot(address).filter(|_| last < 8).map(|slot| slot.cast::<u16>()) else {
+        return fill_any(address, last + 1, site);
+    };
+    // SAFETY: as in `fill_any`. The writes overlap, and none goes past the `last` slot.
     unsafe {
-        if count < 4 {
-            first.add(count - 1).write(site);
-            first.add(count / 2).write(site);
+        if last < 3 {
+            first.add(last).write(site);
+            first.add(last / 2).write(site);
         } else {
-            for quarter in 0..count / 4 {
-                first.cast::<[u16; 4]>().add(quarter).write(four);
-            }
-            first.add(count - 4).cast::<[u16; 4]>().write(four);
+            first.cast::<[u16; 4]>().write([site; 4]);
+            first.add(last - 3).cast::<[u16; 4]>().write([site; 4]);
         }
         first.write(site | FIRST);
     }
@@ -75,8 +81,16 @@ pub fn mark_recorded(address: usize) {
 }
 
 #[inline(always)]
-pub fn take_recorded(address: usize) -> bool {
+fn recorded_slot(address: usize) -> Option<&'static AtomicU16> {
     // SAFETY: the slot lies in a leaf, which is never unmapped.
-    let slot = existing_slot(address).map(|slot| unsafe { &*slot });
-    slot.filter(|slot| slot.load(Relaxed) == RECORDED).map(|slot| slot.store(0, Relaxed)).is_some()
+    existing_slot(address).map(|slot| unsafe { &*slot }).filter(|slot| slot.load(Relaxed) == RECORDED)
+}
+
+#[inline(always)]
+pub fn is_recorded(address: usize) -> bool {
+    recorded_slot(address).is_some()
+}
+
+pub fn take_recorded(address: usize) -> bool {
+    recorded_slot(address).map(|slot| slot.store(0, Relaxed)).is_some()
 }

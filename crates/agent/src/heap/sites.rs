@@ -42,22 +42,31 @@ unsafe fn site(number: u16) -> &'static Site {
     unsafe { &*SITES.load(Relaxed).add(number.into()) }
 }
 
-/// The site of the call that is in progress.
 #[inline(always)]
-pub fn of(thread: &Thread, caller: Caller, is_large: bool) -> u16 {
+fn recent_sites(caller: Caller) -> &'static AtomicU64 {
     // SAFETY: the call has just pushed it.
     let return_address = unsafe { *(caller.sp as *const usize) };
-    let hash = random::mix((return_address ^ caller.sp.rotate_left(24)) as u64);
-    let recent = &RECENT[(hash >> (64 - CACHE_BITS)) as usize];
-    let mut numbers = recent.load(Acquire);
+    &RECENT[(random::mix((return_address ^ caller.sp.rotate_left(24)) as u64) >> (64 - CACHE_BITS)) as usize]
+}
+
+/// The site of the call that is in progress, if it is in the cache.
+#[inline(always)]
+pub fn recent(thread: &Thread, caller: Caller) -> Option<u16> {
+    let mut numbers = recent_sites(caller).load(Acquire);
     while numbers != 0 {
         // SAFETY: the cache holds only numbers from `add`.
         if unsafe { site(numbers as u16) }.path.is_on_stack(thread, caller.sp) {
-            return numbers as u16;
+            return Some(numbers as u16);
         }
         numbers >>= 16;
     }
-    look_up(thread, caller, is_large, recent)
+    None
+}
+
+/// The site of the call that is in progress.
+#[inline(always)]
+pub fn of(thread: &Thread, caller: Caller, is_large: bool) -> u16 {
+    recent(thread, caller).unwrap_or_else(|| look_up(thread, caller, is_large, recent_sites(caller)))
 }
 
 #[cold]

@@ -43,8 +43,16 @@ const _: () = assert!(size_of::<Thread>() <= 64, "shim.s reserves this much");
 /// [`OFFSET`] must be set, and the result must stay on this thread.
 #[inline(always)]
 pub unsafe fn current() -> &'static Thread {
+    // SAFETY: the caller's promise.
+    unsafe { at(OFFSET.load(Relaxed)) }
+}
+
+/// # Safety
+/// `offset` must be [`OFFSET`], once that is set, and the result must stay on this thread.
+#[inline(always)]
+pub unsafe fn at(offset: isize) -> &'static Thread {
     // SAFETY: the shim's block lies at that offset in every thread, and zeros are a valid `Thread`.
-    unsafe { &*(x86_64::thread_pointer().wrapping_add_signed(OFFSET.load(Relaxed)) as *const Thread) }
+    unsafe { &*(x86_64::thread_pointer().wrapping_add_signed(offset) as *const Thread) }
 }
 
 /// Has the calling thread draw its distance to the next sample anew.

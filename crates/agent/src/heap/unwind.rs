@@ -17,6 +17,8 @@ use crate::random::mix;
 /// A deep recursion is not followed to its root, or each allocation in it would take microseconds.
 const MAX_STEPS: usize = 200;
 const CACHE_BITS: u32 = 13;
+/// Frames are compared this many at a time, without a branch between them.
+const GROUP: usize = 4;
 const WORD: usize = size_of::<usize>();
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -31,6 +33,8 @@ pub struct Frame {
 #[repr(C)]
 pub struct Path {
     len: usize,
+    /// How many groups of frames tell it from other paths. A last group is filled up with copies of the first frame.
+    groups: usize,
     /// The bytes of stack that its frames lie in.
     extent: usize,
     frames: [Frame; MAX_PATH],
@@ -52,11 +56,16 @@ impl Path {
     #[inline(always)]
     pub fn is_on_stack(&self, thread: &Thread, sp: usize) -> bool {
         // SAFETY: it runs only after the check that all of the extent is readable.
+        let word = |frame: &Frame| unsafe { ((sp + frame.offset) as *const usize).read_unaligned() };
         let is_there =
-            |frame: &Frame| unsafe { ((sp + frame.offset) as *const usize).read_unaligned() } == frame.return_address;
-        thread.may_read(sp, self.extent) && self.frames().iter().all(is_there)
+            |group: &[Frame; GROUP]| group.iter().fold(0, |bits, it| bits | word(it) ^ it.return_address) == 0;
+        // SAFETY: `walk` makes no more groups than there are.
+        let groups = unsafe { self.frames.as_chunks().0.get_unchecked(..self.groups) };
+        thread.may_read(sp, self.extent) && groups.iter().all(is_there)
     }
 }
+
+const _: () = assert!(MAX_PATH.is_multiple_of(GROUP));
 
 /// How a frame's end is found.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -188,7 +197,7 @@ fn rule_at(return_address: usize) -> Rule {
 
 /// Of a recursion only the innermost call is kept, or a tree would have a path for each node.
 pub fn walk(thread: &Thread, Caller { sp: start, mut bp }: Caller) -> Path {
-    let mut path = Path { len: 0, extent: 0, frames: [Frame::default(); MAX_PATH], is_whole: false };
+    let mut path = Path { len: 0, groups: 0, extent: 0, frames: [Frame::default(); MAX_PATH], is_whole: false };
     let (mut functions, mut slot) = ([0; MAX_PATH], start);
     let word = |address| thread.stack_word(start, address);
     let mut step = || {
@@ -220,5 +229,9 @@ pub fn walk(thread: &Thread, Caller { sp: start, mut bp }: Caller) -> Path {
         Some(())
     };
     (0..MAX_STEPS).try_for_each(|_| step());
+    // A thread's first frame follows from the one that it called.
+    path.groups = (path.len - usize::from(path.is_whole && path.len > 1)).div_ceil(GROUP);
+    let first = path.frames[0];
+    path.frames[path.len..].fill(first);
     path
 }
