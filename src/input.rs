@@ -156,7 +156,9 @@ impl Input {
     pub fn read(&self, take: impl FnMut(Message) -> anyhow::Result<()>) -> anyhow::Result<()> {
         thread::scope(|scope| {
             let (sender, messages) = mpsc::sync_channel(8);
-            let reader = scope.spawn(move || self.parts.iter().try_for_each(|part| part.send(&sender)));
+            // A fleet's recordings repeat most names and paths.
+            let mut seen = (self.parts.len() > 1).then(ascribe_store::Seen::default);
+            let reader = scope.spawn(move || self.parts.iter().try_for_each(|part| part.send(&sender, seen.as_mut())));
             messages.into_iter().try_for_each(take)?;
             reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })

@@ -6,7 +6,7 @@ use std::sync::mpsc::SyncSender;
 
 use anyhow::Context;
 use ascribe_model::{Batch, Diagnostic, RunInfo, Status};
-use ascribe_store::Recording;
+use ascribe_store::{Recording, Seen};
 
 #[derive(Clone)]
 pub enum Part {
@@ -69,10 +69,10 @@ impl Part {
         self.path().ancestors().find(|path| !is_piece(path)).unwrap_or(self.path())
     }
 
-    pub fn send(&self, sender: &SyncSender<Message>) -> anyhow::Result<()> {
+    pub fn send(&self, sender: &SyncSender<Message>, seen: Option<&mut Seen>) -> anyhow::Result<()> {
         match self {
             Self::Recorded(dir, _) => {
-                let Some(mut recording) = Recording::open(dir)? else { return Ok(()) };
+                let Some(mut recording) = Recording::open_after(dir, seen)? else { return Ok(()) };
                 sender.send(Message::Begin(Box::new(recording.info.clone()), recording.status))?;
                 recording.try_for_each(|batch| Ok(sender.send(Message::Rows(batch?))?))
             }

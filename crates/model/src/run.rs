@@ -28,7 +28,7 @@ named_enum! {
     Status {
         Complete = "complete",
         Recording = "recording",
-        /// Its recorder died. All but the last moments are there.
+        /// Its recorder died, or its command was killed. All but the last moments are there.
         Incomplete = "incomplete",
     }
 }
@@ -53,6 +53,9 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// The code that makes a profile incomplete though its recorder finished.
+    pub const KILLED: &str = "killed";
+
     pub fn warning(code: &str, message: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, code: code.into(), message: message.into(), count: 1 }
     }

@@ -26,8 +26,8 @@ pub enum Detail {
     Sums(Window),
 }
 
-/// An event's track, its attributes and the ends of its stack; and its other paths, which most events lack.
-type ContextKey = (Id, Id, u8, Option<[Id; 3]>);
+/// An event's track, its attributes and the ends of its stack.
+type ContextKey = (Id, Id, u8);
 
 pub struct Loader {
     detail: Detail,
@@ -44,6 +44,8 @@ pub struct Loader {
     run_labels: u32,
     contexts: Vec<Context>,
     context_indexes: FxHashMap<ContextKey, u32>,
+    /// For events with other paths than their stack, which most lack.
+    rich_context_indexes: FxHashMap<(ContextKey, [Option<Id>; 3]), u32>,
     pool: Pool,
     series: Vec<SeriesBuilder>,
     series_indexes: FxHashMap<Id, usize>,
@@ -74,6 +76,7 @@ impl Loader {
             run_labels: 0,
             contexts: Vec::new(),
             context_indexes: FxHashMap::default(),
+            rich_context_indexes: FxHashMap::default(),
             pool: Pool::default(),
             series: Vec::new(),
             series_indexes: FxHashMap::default(),
@@ -97,6 +100,7 @@ impl Loader {
             let labels = info.labels.iter().map(|(key, value)| (format!("{LABEL_PREFIX}{key}"), value.clone()));
             self.run_labels = self.add_attributes(labels.collect());
             self.context_indexes.clear();
+            self.rich_context_indexes.clear();
         }
         self.status = self.status.max(status);
         self.runs.push(info);
@@ -199,13 +203,15 @@ impl Loader {
     fn add_events(&mut self, events: &[Event]) -> Result<(), LoadError> {
         self.forest.nodes.prefetch(events.iter().filter_map(|event| event.code));
         let cpu = self.series.iter().position(|known| known.series.name == metric::CPU);
+        let mut last_metric = None;
         for event in events {
             let Some(stack) = self.forest.path(event.code, forest::UNKNOWN) else {
                 return Err(LoadError::Dangling("an event has a call stack"));
             };
-            let Some(&series) = self.series_indexes.get(&event.metric) else {
-                return Err(LoadError::Dangling("an event has a metric"));
-            };
+            last_metric = last_metric
+                .filter(|&(metric, _)| metric == event.metric)
+                .or_else(|| Some((event.metric, *self.series_indexes.get(&event.metric)?)));
+            let Some((_, series)) = last_metric else { return Err(LoadError::Dangling("an event has a metric")) };
             let (time, duration) =
                 (event.time.clamp(0, i64::MAX / 2), event.duration.unwrap_or(0).clamp(0, i64::MAX / 2));
             let row = Row {
@@ -235,16 +241,23 @@ impl Loader {
     #[inline]
     fn context(&mut self, event: &Event, Path { root, leaf, .. }: Path) -> Result<u32, LoadError> {
         let paths = [event.operator, event.data, event.kernel];
-        let paths = paths.iter().any(Option::is_some).then(|| paths.map(Option::unwrap_or_default));
-        let key = (event.track, event.attributes.unwrap_or_default(), (root as u8) << 4 | leaf as u8, paths);
-        match self.context_indexes.get(&key) {
-            Some(&index) => Ok(index),
-            None => self.add_context(key, event, root, leaf),
+        let key = (event.track, event.attributes.unwrap_or_default(), (root as u8) << 4 | leaf as u8);
+        let is_rich = paths.iter().any(Option::is_some);
+        let known = if is_rich { self.rich_context_indexes.get(&(key, paths)) } else { self.context_indexes.get(&key) };
+        if let Some(&index) = known {
+            return Ok(index);
         }
+        let index = self.add_context(event, root, leaf)?;
+        _ = if is_rich {
+            self.rich_context_indexes.insert((key, paths), index)
+        } else {
+            self.context_indexes.insert(key, index)
+        };
+        Ok(index)
     }
 
     #[cold]
-    fn add_context(&mut self, key: ContextKey, event: &Event, root: Root, leaf: Leaf) -> Result<u32, LoadError> {
+    fn add_context(&mut self, event: &Event, root: Root, leaf: Leaf) -> Result<u32, LoadError> {
         let path = |id, absent| {
             self.forest.path(id, absent).map(|path| path.node).ok_or(LoadError::Dangling("an event has a path"))
         };
@@ -261,7 +274,7 @@ impl Loader {
         let labels = self.runs.last().map(|run| &run.labels);
         self.pool.add(&context, &self.tracks[context.track as usize], labels);
         self.contexts.push(context);
-        Ok(*self.context_indexes.entry(key).or_insert(self.contexts.len() as u32 - 1))
+        Ok(self.contexts.len() as u32 - 1)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use ascribe_model::{Status, Total, metric};
+use ascribe_model::{Diagnostic, Status, Total, metric};
 use serde::Serialize;
 
 use crate::Profile;
@@ -29,6 +29,8 @@ pub struct Quality {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub full_context: Option<f64>,
     pub engine: String,
+    #[serde(skip)]
+    was_command_killed: bool,
 }
 
 impl Quality {
@@ -43,6 +45,7 @@ impl Quality {
             calls: None,
             full_context: None,
             engine: String::new(),
+            was_command_killed: false,
         }
     }
 
@@ -64,8 +67,10 @@ impl Quality {
         let cut = [Total::FOLDED_CALLS, Total::OVERFLOWED_CALLS].map(|name| profile.totals.get(name).copied());
         let cut = cut[0].zip(cut[1]).map(|(folded, overflowed)| folded.saturating_add(overflowed));
         let engines: BTreeSet<_> = profile.runs.iter().map(|run| run.engine.as_str()).collect();
+        let was_command_killed = profile.diagnostics.iter().any(|diagnostic| diagnostic.code == Diagnostic::KILLED);
         Self {
-            status: self.status,
+            status: if was_command_killed { Status::Incomplete } else { self.status },
+            was_command_killed,
             samples: all,
             lost: lost.max(noted_as_lost.map(|diagnostic| diagnostic.count).sum()),
             complete: (all > 0).then(|| share(all - lost - samples[Root::Truncated as usize], all)),
@@ -83,6 +88,7 @@ impl fmt::Display for Quality {
         let status = match self.status {
             Status::Complete => None,
             Status::Recording => Some("still recording".into()),
+            Status::Incomplete if self.was_command_killed => Some("incomplete: the command was killed".into()),
             Status::Incomplete => Some("incomplete: the recorder did not finish".into()),
         };
         let is_sampled = self.samples > 0 || self.calls.is_none();

@@ -48,16 +48,18 @@ impl SeriesBuilder {
         if self.by_context.len() <= row.context as usize {
             self.by_context.resize(row.context as usize + 1, Default::default());
         }
-        for (side, part) in [inside, (row.value - inside.0, row.samples - inside.1)].into_iter().enumerate() {
-            if part != (0, 0) {
-                for sum in
-                    [self.by_stack[side].entry(key).or_default(), &mut self.by_context[row.context as usize][side]]
-                {
-                    *sum = (sum.0 + part.0, sum.1 + part.1);
-                }
-            }
-        }
+        self.add_part(0, key, row.context, inside);
+        self.add_part(1, key, row.context, (row.value - inside.0, row.samples - inside.1));
         Ok(())
+    }
+
+    #[inline(always)]
+    fn add_part(&mut self, side: usize, key: (u32, u32), context: u32, part: Sum) {
+        let add = |sum: &mut Sum| *sum = (sum.0 + part.0, sum.1 + part.1);
+        if part != (0, 0) {
+            add(self.by_stack[side].entry(key).or_default());
+            add(&mut self.by_context[context as usize][side]);
+        }
     }
 
     pub fn finish(mut self) -> Series {

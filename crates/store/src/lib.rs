@@ -10,6 +10,7 @@ mod manifest;
 mod plan_tables;
 mod recording;
 mod sealed;
+mod seen;
 mod tables;
 mod writer;
 
@@ -18,5 +19,6 @@ pub use error::Error;
 pub use find::{find, newest};
 pub use manifest::FORMAT_VERSION;
 pub use recording::{Recording, run_info};
+pub use seen::Seen;
 pub use tables::{ColumnType, schema};
 pub use writer::Writer;

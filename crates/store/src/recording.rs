@@ -14,6 +14,7 @@ use crate::Error;
 use crate::journal::{self, JournalReader};
 use crate::manifest::Manifest;
 use crate::sealed::{TableReader, path_of};
+use crate::seen::Seen;
 use crate::tables::{REQUIRED_TABLES, TABLES, Table};
 
 /// A missing file may mean that the directory is being sealed or deleted: these pauses let that finish.
@@ -46,9 +47,18 @@ fn manifest_of(dir: &Path) -> Result<Option<Manifest>, Error> {
 impl Recording {
     /// Returns nothing if the directory has been deleted since it was found, as the oldest chunks are.
     pub fn open(dir: &Path) -> Result<Option<Self>, Error> {
+        Self::open_after(dir, None)
+    }
+
+    /// May leave out the rows that were `seen` in the recordings before it, all of which the caller must have read.
+    pub fn open_after(dir: &Path, mut seen: Option<&mut Seen>) -> Result<Option<Self>, Error> {
         let mut pauses = RETRY_PAUSES.into_iter();
         while let Some(manifest) = manifest_of(dir)? {
-            let opened = if manifest.sealed { Self::tables(dir, manifest) } else { Self::journal(dir, manifest) };
+            let opened = if manifest.sealed {
+                Self::tables(dir, manifest, seen.as_deref_mut())
+            } else {
+                Self::journal(dir, manifest)
+            };
             match (opened, pauses.next()) {
                 (Err(error), Some(pause)) if error.is_not_found() => thread::sleep(pause),
                 (opened, _) => return opened.map(Some),
@@ -57,18 +67,19 @@ impl Recording {
         Ok(None)
     }
 
-    fn tables(dir: &Path, manifest: Manifest) -> Result<Self, Error> {
+    fn tables(dir: &Path, manifest: Manifest, mut seen: Option<&mut Seen>) -> Result<Self, Error> {
         let tables: &'static [_] = &TABLES;
         // Other writers than ascribe give no checksums.
         let is_there = |&(index, table): &(usize, &Table)| {
             index < REQUIRED_TABLES || manifest.checksums.contains_key(table.name) || path_of(dir, table).exists()
         };
-        let readers = tables
-            .iter()
-            .enumerate()
-            .filter(is_there)
-            .map(|(_, table)| TableReader::open(dir, table, manifest.checksums.get(table.name).copied()));
-        let rows = Rows::Tables(readers.collect::<Result<_, _>>()?);
+        let open = |(_, table): (usize, &'static Table)| {
+            Ok((table, TableReader::file(dir, table, manifest.checksums.get(table.name).copied())?))
+        };
+        // All are opened first, since no row may count as seen if the directory vanishes meanwhile.
+        let files: Vec<_> = tables.iter().enumerate().filter(is_there).map(open).collect::<Result<_, Error>>()?;
+        let readers = files.into_iter().map(|(table, file)| TableReader::new(dir, table, file, seen.as_deref_mut()));
+        let rows = Rows::Tables(readers.filter_map(Result::transpose).collect::<Result<_, _>>()?);
         Ok(Self { info: manifest.run, status: Status::Complete, rows })
     }
 

@@ -4,25 +4,25 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use arrow_array::RecordBatch;
-use ascribe_model::Batch;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use arrow_array::{BooleanArray, RecordBatch};
+use ascribe_model::{Batch, IdHasher};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
+};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::statistics::Statistics;
-use rustc_hash::FxHashSet;
 
 use crate::columns::Columns;
 use crate::error::{Error, decode};
+use crate::seen::Seen;
 use crate::tables::Table;
 
 /// A row group is held in memory until it is full.
 const ROW_GROUP_ROWS: usize = 1 << 19;
-/// Past this many ids the set starts afresh: a repeated row costs only space.
-const REMEMBERED_IDS: usize = 900_000;
 /// Few enough that decoded events stay in the processor's cache.
 const READ_ROWS: usize = 1024;
 
@@ -63,7 +63,7 @@ fn checksum(mut file: &File) -> io::Result<u32> {
 pub(crate) struct TableWriter {
     path: PathBuf,
     parquet: ArrowWriter<File>,
-    written_ids: Option<FxHashSet<i64>>,
+    written_ids: Option<Seen>,
 }
 
 impl TableWriter {
@@ -73,7 +73,7 @@ impl TableWriter {
         let options = ArrowWriterOptions::new().with_properties(properties()).with_skip_arrow_metadata(true);
         let parquet = ArrowWriter::try_new_with_options(file, (table.encode)(&Batch::default()).schema(), options)
             .map_err(|cause| Error::unwritable(&path, cause))?;
-        Ok(Self { path, parquet, written_ids: table.keyed.then(FxHashSet::default) })
+        Ok(Self { path, parquet, written_ids: table.keyed.then(Seen::default) })
     }
 
     pub fn write(&mut self, rows: &RecordBatch) -> Result<(), Error> {
@@ -82,10 +82,7 @@ impl TableWriter {
         let ids = Columns(rows).int("id").map_err(|cause| Error::damaged(&self.path, cause))?;
         let mut run_start = 0;
         for (row, &id) in ids.iter().enumerate() {
-            if written.len() == REMEMBERED_IDS {
-                written.clear();
-            }
-            if !written.insert(id) {
+            if !written.is_new(id) {
                 if row > run_start {
                     write(rows.slice(run_start, row - run_start))?;
                 }
@@ -120,6 +117,25 @@ fn used_columns(metadata: &ParquetMetaData) -> ProjectionMask {
     ProjectionMask::leaves(schema, (0..schema.num_columns()).filter(is_used))
 }
 
+/// Reads only the ids.
+fn new_rows(
+    table: &Table,
+    file: File,
+    metadata: &ArrowReaderMetadata,
+    seen: &mut Seen,
+) -> Result<RowSelection, String> {
+    // Another writer's ids may repeat from table to table.
+    let salt = IdHasher::new(table.name).finish().0;
+    let ids = ProjectionMask::columns(metadata.parquet_schema(), ["id"]);
+    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone()).with_projection(ids);
+    let mut are_new = Vec::new();
+    for rows in reader.with_batch_size(READ_ROWS).build().map_err(|cause| cause.to_string())? {
+        let rows = rows.map_err(|cause| cause.to_string())?;
+        are_new.extend(Columns(&rows).int("id")?.iter().map(|&id| seen.is_new(id ^ salt)));
+    }
+    Ok(RowSelection::from_filters(&[BooleanArray::from(are_new)]))
+}
+
 pub(crate) struct TableReader {
     path: PathBuf,
     table: &'static Table,
@@ -127,7 +143,7 @@ pub(crate) struct TableReader {
 }
 
 impl TableReader {
-    pub fn open(dir: &Path, table: &'static Table, expected_checksum: Option<u32>) -> Result<Self, Error> {
+    pub fn file(dir: &Path, table: &Table, expected_checksum: Option<u32>) -> Result<File, Error> {
         let path = path_of(dir, table);
         let file = File::open(&path).map_err(|cause| Error::unreadable(&path, cause))?;
         if let Some(expected) = expected_checksum
@@ -135,13 +151,28 @@ impl TableReader {
         {
             return Err(Error::damaged(&path, "its checksum differs from the one in profile.json"));
         }
-        let parquet = decode(|| {
-            let reader = ParquetRecordBatchReaderBuilder::try_new(file)?;
-            let used = used_columns(reader.metadata());
-            reader.with_projection(used).with_batch_size(READ_ROWS).build()
-        })
-        .map_err(|cause| Error::damaged(&path, cause))?;
-        Ok(Self { path, table, parquet })
+        Ok(file)
+    }
+
+    /// Nothing if the table has no rows, or none that have not been `seen`.
+    pub fn new(dir: &Path, table: &'static Table, file: File, seen: Option<&mut Seen>) -> Result<Option<Self>, Error> {
+        let path = path_of(dir, table);
+        let open = || -> Result<_, Box<dyn std::error::Error + Send + Sync>> {
+            let metadata = ArrowReaderMetadata::load(&file, Default::default())?;
+            let selection = match seen.filter(|_| table.keyed) {
+                Some(seen) => Some(new_rows(table, file.try_clone()?, &metadata, seen)?),
+                None => None,
+            };
+            if metadata.metadata().num_row_groups() == 0 || selection.as_ref().is_some_and(|it| !it.selects_any()) {
+                return Ok(None);
+            }
+            let used = used_columns(metadata.metadata());
+            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_projection(used);
+            let reader = selection.into_iter().fold(reader, |reader, rows| reader.with_row_selection(rows));
+            Ok(Some(reader.with_batch_size(READ_ROWS).build()?))
+        };
+        let parquet = decode(open).map_err(|cause| Error::damaged(&path, cause))?;
+        Ok(parquet.map(|parquet| Self { path, table, parquet }))
     }
 
     pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {

@@ -101,13 +101,22 @@ impl<'a> Sink<'a> {
         Some(id)
     }
 
-    pub fn frame(&mut self, symbol: Symbol, line: u32, mode: Mode) -> Id {
-        let frame = Frame::new(symbol.id, line, mode);
-        if self.defined.insert(frame.id) {
-            self.batch.frames.push(frame);
-            self.batch.symbols.extend(self.defined.insert(symbol.id).then_some(symbol));
-        }
+    pub fn symbol(&mut self, symbol: Symbol) -> Id {
+        let id = symbol.id;
+        self.batch.symbols.extend(self.defined.insert(id).then_some(symbol));
+        id
+    }
+
+    /// A frame of what [`Self::symbol`] has defined.
+    pub fn frame_in(&mut self, symbol: Id, line: u32, mode: Mode) -> Id {
+        let frame = Frame::new(symbol, line, mode);
+        self.batch.frames.extend(self.defined.insert(frame.id).then_some(frame));
         frame.id
+    }
+
+    pub fn frame(&mut self, symbol: Symbol, line: u32, mode: Mode) -> Id {
+        let symbol = self.symbol(symbol);
+        self.frame_in(symbol, line, mode)
     }
 
     /// Remembers the frame that `parse` made of `text`.

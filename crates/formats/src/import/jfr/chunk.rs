@@ -81,7 +81,7 @@ fn walk(bytes: &[u8]) -> impl Iterator<Item = (u64, Cursor<'_>)> {
 }
 
 impl<'a> Chunk<'a> {
-    pub fn new(header: Header, bytes: &'a [u8], is_whole: bool) -> Result<Self, Fault> {
+    pub fn new(header: Header, bytes: &'a [u8], is_whole: bool, earlier: Types) -> Result<Self, Fault> {
         let fault = |cause| if is_whole { Fault::damaged(cause) } else { Fault::Cut };
         let (mut metadata, mut constants, mut counts, mut end) = (None, Vec::new(), FxHashMap::default(), HEADER_BYTES);
         for (kind, cursor) in walk(bytes) {
@@ -95,7 +95,8 @@ impl<'a> Chunk<'a> {
         if is_whole && end != bytes.len() {
             return Err(Fault::damaged("an event has an impossible size"));
         }
-        let types = metadata.and_then(Types::read).ok_or_else(|| fault("a chunk has no valid metadata"))?;
+        let types =
+            metadata.and_then(|it| earlier.updated(it)).ok_or_else(|| fault("a chunk has no valid metadata"))?;
         let (pools, mut by_class) = (vec![FxHashMap::default(); types.classes.len()], vec![0; types.classes.len()]);
         for (id, count) in counts {
             types.by_id.get(&id).into_iter().for_each(|&class| by_class[class] = count);
@@ -112,7 +113,9 @@ impl<'a> Chunk<'a> {
         let _start_duration_link_and_kind = (cursor.number()?, cursor.number()?, cursor.number()?, cursor.byte()?);
         for _ in 0..cursor.number()? {
             let class = *self.types.by_id.get(&cursor.number()?)?;
-            for _ in 0..cursor.number()? {
+            let count = cursor.number()?;
+            self.pools[class].reserve((count as usize).min((cursor.bytes.len() - cursor.at) / 8));
+            for _ in 0..count {
                 let (key, start) = (cursor.number()?, cursor.at);
                 self.types.skip(self.types.classes[class].layout, class, &mut cursor, 0)?;
                 self.pools[class].insert(key, start);
@@ -178,7 +181,14 @@ pub(super) struct Record<'c> {
 impl<'c> Record<'c> {
     #[inline]
     fn slot(&self, name: &str) -> Option<(&'c Field, u64)> {
-        self.class.fields.iter().zip(self.slots).find(|(field, _)| field.name == name)
+        let position = self.class.position(name)?;
+        Some((&self.class.fields[position], *self.slots.get(position)?))
+    }
+
+    /// Like [`Self::number`], for a field whose [`Class::position`] is known.
+    #[inline]
+    pub fn number_at(&self, position: Option<usize>) -> u64 {
+        position.and_then(|position| self.slots.get(position)).map_or(0, |&value| value)
     }
 
     /// A number, or the key of a constant. Zero if there is no such field.

@@ -17,8 +17,7 @@ pub(super) struct Names {
     /// A chunk need not define again a thread that the one before did.
     earlier_tracks: FxHashMap<u64, Id>,
     stacks: FxHashMap<u64, Option<Id>>,
-    /// By method, line and type.
-    frames: FxHashMap<[u64; 3], Id>,
+    code: Code,
     path: Vec<Id>,
 }
 
@@ -27,35 +26,79 @@ pub(super) fn class_of(record: &Record, field: &str) -> String {
     record.object(field).map_or(String::new(), |class| class_name(&class_name(&class.text("name"))))
 }
 
-fn frame_of(frame: &Record, sink: &mut Sink) -> Id {
-    let Some(method) = frame.object("method") else { return sink.named(marker::UNKNOWN) };
-    let (name, kind) = (method.text("name"), frame.text("type"));
-    // async-profiler writes a native function as a method of its library, with one of these signatures.
-    if matches!(&*method.text("descriptor"), "()L;" | "(Lk;)L;") {
-        let library = method.object("type").map(|library| library.text("name")).unwrap_or_default();
-        let symbol = match &*kind {
+/// What has been named in the current chunk, by the keys of its constants.
+#[derive(Default)]
+struct Code {
+    /// By method, line and type.
+    frames: FxHashMap<[u64; 3], Id>,
+    java_methods: FxHashMap<u64, Id>,
+    /// Each one's name and file.
+    classes: FxHashMap<u64, (String, String)>,
+    modes: FxHashMap<u64, Mode>,
+}
+
+/// async-profiler writes a native function as a method of its library, with one of these signatures.
+fn native_symbol(frame: &Record, method: &Record) -> Option<Symbol> {
+    matches!(&*method.text("descriptor"), "()L;" | "(Lk;)L;").then(|| {
+        let (name, library) = (method.text("name"), method.object("type").map(|library| library.text("name")));
+        match &*frame.text("type") {
             "Kernel" => Symbol::new(SymbolKind::Kernel, name.trim_end_matches("_[k]"), "kernel", ""),
-            _ => symbol_named(SymbolKind::Native, &name, &library, ""),
-        };
-        return sink.frame(symbol, 0, Mode::Plain);
+            _ => symbol_named(SymbolKind::Native, &name, &library.unwrap_or_default(), ""),
+        }
+    })
+}
+
+impl Code {
+    fn java_symbol(&mut self, method: &Record) -> Symbol {
+        let (class, file) = self.classes.entry(method.number("type")).or_insert_with(|| {
+            let class = class_of(method, "type");
+            let file = class.split('$').next().unwrap_or("").replace('.', "/") + ".java";
+            (class, file)
+        });
+        Symbol::new(SymbolKind::Java, [&**class, &method.text("name")].join("."), "", &**file)
     }
-    let class = class_of(&method, "type");
-    let file = format!("{}.java", class.split('$').next().unwrap_or("").replace('.', "/"));
-    let mode = match &*kind {
-        "Interpreted" => Mode::Interpreted,
-        "Inlined" => Mode::Inlined,
-        "Native" => Mode::Plain,
-        _ => Mode::Compiled,
-    };
-    let line = (frame.number("lineNumber") as i32).try_into().unwrap_or(0);
-    sink.frame(Symbol::new(SymbolKind::Java, format!("{class}.{name}"), "", file), line, mode)
+
+    fn name(&mut self, frame: &Record, [method_key, line, kind]: [u64; 3], sink: &mut Sink) -> Id {
+        let symbol = match self.java_methods.get(&method_key) {
+            Some(&symbol) => symbol,
+            None => {
+                let Some(method) = frame.object("method") else { return sink.named(marker::UNKNOWN) };
+                if let Some(symbol) = native_symbol(frame, &method) {
+                    return sink.frame(symbol, 0, Mode::Plain);
+                }
+                let symbol = sink.symbol(self.java_symbol(&method));
+                *self.java_methods.entry(method_key).or_insert(symbol)
+            }
+        };
+        let mode = *self.modes.entry(kind).or_insert_with(|| match &*frame.text("type") {
+            "Interpreted" => Mode::Interpreted,
+            "Inlined" => Mode::Inlined,
+            "Native" => Mode::Plain,
+            _ => Mode::Compiled,
+        });
+        sink.frame_in(symbol, (line as i32).try_into().unwrap_or(0), mode)
+    }
+
+    fn frame(&mut self, frame: &Record, key: [u64; 3], sink: &mut Sink) -> Id {
+        self.frames.get(&key).copied().unwrap_or_else(|| {
+            let id = self.name(frame, key, sink);
+            *self.frames.entry(key).or_insert(id)
+        })
+    }
+
+    fn clear(&mut self) {
+        self.frames.clear();
+        self.java_methods.clear();
+        self.classes.clear();
+        self.modes.clear();
+    }
 }
 
 impl Names {
     pub fn next_chunk(&mut self) {
         self.earlier_tracks.extend(self.tracks.drain());
         self.stacks.clear();
-        self.frames.clear();
+        self.code.clear();
     }
 
     pub fn track(&mut self, event: &Record, pid: i64, sink: &mut Sink) -> Id {
@@ -82,9 +125,11 @@ impl Names {
             return Ok(known);
         }
         let trace = event.object("stackTrace");
+        let mut positions = None;
         for frame in trace.iter().flat_map(|trace| trace.elements("frames")) {
-            let key = ["method", "lineNumber", "type"].map(|field| frame.number(field));
-            self.path.push(*self.frames.entry(key).or_insert_with(|| frame_of(&frame, sink)));
+            let find = || ["method", "lineNumber", "type"].map(|field| frame.class.position(field));
+            let key = positions.get_or_insert_with(find).map(|position| frame.number_at(position));
+            self.path.push(self.code.frame(&frame, key, sink));
             limits::check_depth(self.path.len())?;
         }
         match trace {

@@ -52,6 +52,20 @@ impl<'a> Cursor<'a> {
         self.take(len as usize)
     }
 
+    fn skip_numbers(&mut self, count: u64) -> Option<()> {
+        (0..count).try_for_each(|_| self.number().map(drop))
+    }
+
+    fn skip_text(&mut self) -> Option<()> {
+        match self.byte()? {
+            0 | 1 => Some(()),
+            2 => self.skip_numbers(1),
+            3 | 5 => self.counted().map(drop),
+            4 => self.number().and_then(|units| self.skip_numbers(units)),
+            _ => None,
+        }
+    }
+
     pub fn text(&mut self) -> Option<Text> {
         Some(Text::Inline(match self.byte()? {
             0 | 1 => String::new(),
@@ -90,12 +104,22 @@ pub(super) struct Class {
     pub name: String,
     pub layout: Layout,
     pub fields: Vec<Field>,
+    /// As a stack's frames are, which make up most of a chunk's constants.
+    is_all_numbers: bool,
+}
+
+impl Class {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.name == name)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Types {
     pub classes: Vec<Class>,
     pub by_id: FxHashMap<u64, usize>,
+    /// What they were read from.
+    description: Vec<u8>,
 }
 
 struct Element<'s> {
@@ -134,9 +158,13 @@ impl<'s> Element<'s> {
 }
 
 impl Types {
-    /// `cursor` is past the size and the type of a metadata event.
-    pub fn read(mut cursor: Cursor) -> Option<Self> {
+    /// `cursor` is past the size and the type of a metadata event, which mostly repeats that of the chunk before.
+    pub fn updated(self, mut cursor: Cursor) -> Option<Self> {
         let _start_duration_and_id = (cursor.number()?, cursor.number()?, cursor.number()?);
+        let description = &cursor.bytes[cursor.at..];
+        if description == self.description && !self.classes.is_empty() {
+            return Some(self);
+        }
         let inline = |text| if let Text::Inline(text) = text { Some(text) } else { None };
         let strings: Vec<_> = (0..cursor.number()?).map(|_| inline(cursor.text()?)).collect::<Option<_>>()?;
         let root = Element::read(&mut cursor, &strings, 0)?;
@@ -151,10 +179,12 @@ impl Types {
             Some(Field { name: field.get("name")?.into(), class, is_pooled, is_array, layout })
         };
         let classes = elements.iter().map(|class| {
-            let fields = class.named("field").map(field).collect::<Option<_>>()?;
-            Some(Class { name: class.get("name")?.into(), layout: class.layout(), fields })
+            let fields: Vec<_> = class.named("field").map(field).collect::<Option<_>>()?;
+            let is_all_numbers =
+                !fields.is_empty() && fields.iter().all(|it| it.layout == Layout::Number && !it.is_array);
+            Some(Class { name: class.get("name")?.into(), layout: class.layout(), fields, is_all_numbers })
         });
-        Some(Self { classes: classes.collect::<Option<_>>()?, by_id })
+        Some(Self { classes: classes.collect::<Option<_>>()?, by_id, description: description.into() })
     }
 
     /// Passes a field, and gives its number or key, or else where it starts.
@@ -167,6 +197,10 @@ impl Types {
             _ => {}
         }
         let count = if field.is_array { cursor.number()? } else { 1 };
+        let class = &self.classes[field.class];
+        if field.layout == Layout::Fields && class.is_all_numbers {
+            return cursor.skip_numbers(count.checked_mul(class.fields.len() as u64)?).map(|()| start);
+        }
         (0..count).try_for_each(|_| self.skip(field.layout, field.class, cursor, depth)).map(|()| start)
     }
 
@@ -176,7 +210,7 @@ impl Types {
             Layout::Number => cursor.number().map(drop),
             Layout::Byte => cursor.byte().map(drop),
             Layout::Float(len) => cursor.take(len).map(drop),
-            Layout::Text => cursor.text().map(drop),
+            Layout::Text => cursor.skip_text(),
             Layout::Fields => {
                 let fields =
                     Some(&self.classes[class].fields).filter(|fields| !fields.is_empty() && depth < DEEPEST)?;
