@@ -46,7 +46,8 @@ fn signals_are_passed_on_and_the_profile_is_sealed() {
 fn a_command_that_dies_by_a_signal_is_reported_as_such() {
     let recorder = Recorder::new("-q");
     let status = recorder.command(&words(&["sh", "-c", "kill -KILL $$"])).status().unwrap();
-    assert_eq!((status.signal(), &*recorder.profile().status()), (Some(libc::SIGKILL), "complete"));
+    assert_eq!((status.signal(), &*recorder.profile().status()), (Some(libc::SIGKILL), "incomplete"));
+    assert!(recorder.profile().text().contains("incomplete: the command was killed"));
 }
 
 #[test]

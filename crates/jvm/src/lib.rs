@@ -92,6 +92,11 @@ impl Jvm {
         self.code.begin_batch(now);
     }
 
+    /// The `now` of the last batch that found fewer classes.
+    pub fn unloaded_classes_at(&self) -> u64 {
+        self.methods.unloaded_by
+    }
+
     /// The stop-the-world time so far, as of the last batch. None under -XX:-UsePerfData.
     pub fn pauses(&self) -> Option<Pauses> {
         self.perf_data.pauses()

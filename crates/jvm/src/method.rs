@@ -109,7 +109,7 @@ pub(crate) struct Methods {
     /// Serves samples that may be older than the last unloading, whose methods may be gone.
     previous: Generation,
     epoch: u64,
-    unloaded_by: u64,
+    pub unloaded_by: u64,
 }
 
 impl Methods {

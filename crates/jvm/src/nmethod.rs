@@ -24,7 +24,7 @@ pub(crate) struct Nmethod {
     /// Where in its frame a deoptimised method keeps the return address that a handler's has replaced.
     pub original_pc_offset: i32,
     /// Distances from the code's start, in order, with their scopes.
-    pcs: Vec<(u32, u32)>,
+    pcs: Box<[(u32, u32)]>,
     scopes: u64,
     metadata: u64,
     /// By scope: its frame, and the scope that it was inlined into.

@@ -15,6 +15,16 @@ fn vector(address: u64, len: usize) -> libc::iovec {
     libc::iovec { iov_base: address as *mut libc::c_void, iov_len: len }
 }
 
+/// The kernel's cost is in finding a page, so rising addresses in one page are read as one piece.
+fn pieces(addresses: &[u64]) -> Vec<&[u64]> {
+    const PAGE: u64 = 4096;
+    addresses.chunk_by(|one, next| one <= next && one / PAGE == next.saturating_add(7) / PAGE).collect()
+}
+
+fn span(piece: &[u64]) -> usize {
+    (piece[piece.len() - 1] - piece[0]) as usize + 8
+}
+
 impl ProcessMemory {
     /// Any of the process's threads will do as `pid`.
     pub fn new(pid: Pid) -> Self {
@@ -35,15 +45,21 @@ impl ProcessMemory {
 
     /// Reads eight bytes from each address, in as few system calls as unreadable addresses allow.
     pub fn read_words(&self, addresses: &[u64]) -> Vec<Option<u64>> {
-        let mut words = Vec::with_capacity(addresses.len());
-        while words.len() < addresses.len() {
-            let rest = addresses[words.len()..].iter().take(MAX_VECTORS);
-            let remote: Vec<_> = rest.map(|&address| vector(address, 8)).collect();
-            let mut bytes = vec![0; remote.len() * 8];
+        let pieces = pieces(addresses);
+        let (mut words, mut rest) = (Vec::with_capacity(addresses.len()), &pieces[..]);
+        while !rest.is_empty() {
+            let remote: Vec<_> = rest.iter().take(MAX_VECTORS).map(|piece| vector(piece[0], span(piece))).collect();
+            let mut bytes = vec![0; remote.iter().map(|vector| vector.iov_len).sum()];
             let read = self.gather(&remote, &mut bytes).unwrap_or(0);
-            words.extend(bytes[..read].as_chunks().0.iter().map(|word| Some(u64::from_le_bytes(*word))));
-            if read < bytes.len() {
-                words.push(None);
+            let mut bytes = &bytes[..read];
+            for _ in &remote {
+                let Some(piece) = rest.split_off_first() else { break };
+                let own = bytes.split_off(..span(piece));
+                let word = |address: &u64| own?[(address - piece[0]) as usize..].first_chunk().copied();
+                words.extend(piece.iter().map(|address| word(address).map(u64::from_le_bytes)));
+                if own.is_none() {
+                    break;
+                }
             }
         }
         words
@@ -64,7 +80,7 @@ mod tests {
     fn an_unreadable_address_spoils_only_its_own_word() {
         let values = [7u64, 9];
         let address = std::hint::black_box(&values).as_ptr() as u64;
-        let words = ProcessMemory::new(std::process::id()).read_words(&[8, address, 16, address + 8]);
-        assert_eq!(words, [None, Some(7), None, Some(9)]);
+        let words = ProcessMemory::new(std::process::id()).read_words(&[8, 16, address, address + 8, 16, address]);
+        assert_eq!(words, [None, None, Some(7), Some(9), None, Some(7)]);
     }
 }

@@ -11,7 +11,7 @@ use ascribe_linux::launch::{Child, Ended};
 use ascribe_linux::signals::{self, Signal, Signals};
 use ascribe_linux::{Pid, clock, proc};
 
-use crate::capture::{Backlog, Collector};
+use crate::capture::{Backlog, Collector, Tempo};
 use crate::decode::Decoder;
 use crate::naming::Scribe;
 use crate::start::{Started, start};
@@ -20,7 +20,7 @@ use crate::{Error, Options, SECOND};
 /// How long a command may take to end after SIGTERM before the profile is sealed without it. Container runtimes allow
 /// ten seconds before they kill us both.
 const GRACE: u64 = 4 * SECOND;
-const CHECK_EVERY: Duration = Duration::from_millis(50);
+const CHECK_EVERY: Duration = Duration::from_millis(200);
 /// Half a minute of reports can wait while a large debug file loads.
 const REPORTS_IN_FLIGHT: usize = 300;
 
@@ -66,8 +66,18 @@ impl Pipeline {
         let ((parcels, parcels_in), (reports, reports_in)) = (mpsc::channel(), mpsc::sync_channel(REPORTS_IN_FLIGHT));
         let ((stopped, stop), backlog) = (io::pipe()?, Arc::new(Backlog::default()));
         let (watch, breakpoints) = mpsc::channel();
-        let collector =
-            Collector { sampler, listener, begin_at, stop: stopped, backlog: backlog.clone(), breakpoints, parcels };
+        let tempo = Tempo::new(options, sampler.is_some());
+        let sees_kernel = setting.is_tracked && setting.sees_kernel && !options.only_counts_calls();
+        let collector = Collector {
+            sampler,
+            listener,
+            begin_at,
+            stop: stopped,
+            backlog: backlog.clone(),
+            breakpoints,
+            parcels,
+            tempo,
+        };
         let (options, scribes_options, shared) = (options.clone(), options.clone(), shared.clone());
         Ok(Self {
             stop,
@@ -75,7 +85,7 @@ impl Pipeline {
             decoder: spawn("decode", move || {
                 Decoder::new(options, setting, shared, watch).run(parcels_in, &backlog, reports)
             })?,
-            scribe: spawn("write", move || Scribe::new(chunks, &scribes_options).run(reports_in))?,
+            scribe: spawn("write", move || Scribe::new(chunks, &scribes_options, sees_kernel).run(reports_in))?,
         })
     }
 

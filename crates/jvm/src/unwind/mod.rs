@@ -15,7 +15,9 @@ use crate::Jvm;
 use crate::code_cache::{Blob, Kind};
 pub use frozen::Chunk;
 
-const MAX_CACHED_SITES: usize = 150_000;
+const MAX_CACHED_CALLS: usize = 100_000;
+/// These take several times the room, and most are never met again.
+const MAX_CACHED_OTHERS: usize = 14_000;
 
 /// What is known about one pc, reached in one way.
 struct Site {
@@ -42,7 +44,8 @@ enum Shape {
 
 #[derive(Default)]
 pub(crate) struct Cache {
-    sites: FxHashMap<(u64, u8), Rc<Site>>,
+    /// By how the pc was reached.
+    sites: [FxHashMap<u64, Rc<Site>>; 3],
     codelets: interpreted::Codelets,
 }
 
@@ -82,17 +85,16 @@ impl<'a> JavaUnwinder<'a> {
 
     #[inline]
     fn site(&mut self, pc: u64, entered: Entered) -> Result<Rc<Site>, Failure> {
-        let key = (pc, entered as u8);
-        if let Some(site) = self.jvm.frames.sites.get(&key).filter(|site| !site.blob.retired.get()) {
+        if let Some(site) = self.jvm.frames.sites[entered as usize].get(&pc).filter(|site| !site.blob.retired.get()) {
             self.jvm.code.rely_on(&site.blob);
             return Ok(site.clone());
         }
         let site = Rc::new(self.study(pc, entered)?);
-        let sites = &mut self.jvm.frames.sites;
-        if sites.len() >= MAX_CACHED_SITES {
+        let sites = &mut self.jvm.frames.sites[entered as usize];
+        if sites.len() >= if entered == Entered::FromManaged { MAX_CACHED_CALLS } else { MAX_CACHED_OTHERS } {
             sites.clear();
         }
-        sites.insert(key, site.clone());
+        sites.insert(pc, site.clone());
         Ok(site)
     }
 
@@ -102,8 +104,8 @@ impl<'a> JavaUnwinder<'a> {
             return;
         }
         let Jvm { frames: Cache { sites, .. }, code, .. } = &mut *self.jvm;
-        let (mut pc, mut sp, mut bp) = (cursor.registers.pc(), cursor.registers.sp(), cursor.registers.bp());
-        while let Some(site) = sites.get(&(pc, Entered::FromManaged as u8))
+        let (mut pc, mut sp) = (cursor.registers.pc(), cursor.registers.sp());
+        while let Some(site) = sites[Entered::FromManaged as usize].get(&pc)
             && let Site { blob, shape: Shape::Fixed { frames, .. }, calling_frame: Some(bytes) } = &**site
             && !blob.retired.get()
             && let Some(caller_sp) = sp.checked_add((*bytes).into())
@@ -112,8 +114,9 @@ impl<'a> JavaUnwinder<'a> {
             code.rely_on(blob);
             walk.trail.push((sp, pc));
             frames.iter().for_each(|&frame| walk.frames.push(frame));
-            (pc, sp, bp) = (caller_pc, caller_sp, stack.slot(caller_sp, -2).ok());
+            (pc, sp) = (caller_pc, caller_sp);
         }
+        let bp = if sp == cursor.registers.sp() { cursor.registers.bp() } else { stack.slot(sp, -2).ok() };
         cursor.registers.place(pc, sp, bp);
     }
 

@@ -1,6 +1,7 @@
 //! The names of the kernel's functions.
 
-use std::fs;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::ops::Range;
 
 /// Empty where `kptr_restrict` hides the addresses.
@@ -13,21 +14,30 @@ pub struct KernelSymbols {
 
 impl KernelSymbols {
     pub fn load() -> Self {
-        Self::parse(fs::read_to_string("/proc/kallsyms").unwrap_or_default())
+        File::open("/proc/kallsyms")
+            .map(|file| Self::parse(BufReader::with_capacity(1 << 16, file)))
+            .unwrap_or_default()
     }
 
-    fn parse(text: String) -> Self {
-        let function = |line: &str| {
-            let (address, rest) = line.split_once(' ')?;
-            let name = rest.strip_prefix(['t', 'T', 'w', 'W'])?.split_whitespace().next()?;
-            let start = (name.as_ptr() as usize - text.as_ptr() as usize) as u32;
-            let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
-            // Padding before each function has a symbol of its own.
-            (!name.starts_with("__pfx_")).then_some((address, start..start + name.len() as u32))
-        };
-        let mut functions: Vec<_> = text.lines().filter_map(function).collect();
-        functions.sort_by_key(|(address, _)| *address);
-        Self { text, functions }
+    fn parse(mut lines: impl BufRead) -> Self {
+        let (mut symbols, mut line) = (Self::default(), String::new());
+        while lines.read_line(&mut line).is_ok_and(|read| read > 0) {
+            symbols.add(&line);
+            line.clear();
+        }
+        symbols.functions.sort_by_key(|(address, _)| *address);
+        symbols
+    }
+
+    fn add(&mut self, line: &str) -> Option<()> {
+        let (address, rest) = line.split_once(' ')?;
+        // Padding before each function has a symbol of its own.
+        let rest = rest.strip_prefix(['t', 'T', 'w', 'W']).filter(|rest| !rest.starts_with(" __pfx_"))?;
+        let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
+        let start = self.text.len() as u32;
+        self.text.push_str(rest.split_ascii_whitespace().next()?);
+        self.functions.push((address, start..self.text.len() as u32));
+        Some(())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,9 +63,9 @@ mod tests {
 
     #[test]
     fn names_only_addresses_in_functions() {
-        let symbols = KernelSymbols::parse("2000 t second\t[module]\n1000 T first\n1800 D data\n".into());
+        let symbols = KernelSymbols::parse("2000 t second\t[module]\n1000 T first\n1800 D data\n".as_bytes());
         let names = [0xfff, 0x1900, 0x2000, 0x100_0000].map(|address| symbols.name(address));
         assert_eq!(names, [None, Some("first"), Some("second"), None]);
-        assert!(KernelSymbols::parse("0000000000000000 T hidden\n".into()).is_empty());
+        assert!(KernelSymbols::parse("0000000000000000 T hidden\n".as_bytes()).is_empty());
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gimli::{EndianReader, LittleEndian};
 use object::{CompressionFormat, Object, ObjectSection};
 
+use super::units::Units;
 use super::{Location, demangle};
 use crate::Bytes;
 
@@ -46,10 +47,7 @@ fn sections(bytes: &Bytes) -> Result<gimli::Dwarf<Section>, gimli::Error> {
     })
 }
 
-pub(super) struct Dwarf {
-    pub sections: Arc<gimli::Dwarf<Section>>,
-    lines: addr2line::Context<Section>,
-}
+pub(super) struct Dwarf(Units);
 
 impl Dwarf {
     /// `supplement` holds what `dwz` has moved out of several files.
@@ -58,18 +56,23 @@ impl Dwarf {
         if let Some(supplement) = supplement {
             dwarf.set_sup(sections(supplement).ok()?);
         }
-        let sections = Arc::new(dwarf);
-        Some(Self { lines: addr2line::Context::from_arc_dwarf(sections.clone()).ok()?, sections })
+        Some(Self(Units::new(dwarf)))
+    }
+
+    pub fn sections(&self) -> Arc<gimli::Dwarf<Section>> {
+        self.0.sections.clone()
     }
 
     pub fn unit_at(&self, address: u64) -> Option<usize> {
-        Some(self.lines.find_dwarf_and_unit(address).skip_all_loads()?.header.offset().0)
+        let (lines, start) = self.0.at(address)?;
+        Some(start + lines.find_dwarf_and_unit(address).skip_all_loads()?.header.offset().0)
     }
 
     /// Outermost first.
     pub fn locations(&self, address: u64) -> Vec<Location> {
         let mut locations = Vec::new();
-        let Ok(mut frames) = self.lines.find_frames(address).skip_all_loads() else { return locations };
+        let Some((lines, _)) = self.0.at(address) else { return locations };
+        let Ok(mut frames) = lines.find_frames(address).skip_all_loads() else { return locations };
         while let Ok(Some(frame)) = frames.next() {
             let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
             locations.push(Location {

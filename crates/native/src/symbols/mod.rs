@@ -5,6 +5,7 @@ mod demangle;
 mod dwarf;
 mod perf_map;
 mod table;
+mod units;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub struct Symbolizer {
     /// The best first.
     tables: Vec<SymbolTable>,
     dwarf: Option<Dwarf>,
+    plt: Vec<Range<u64>>,
 }
 
 impl Symbolizer {
@@ -53,7 +55,8 @@ impl Symbolizer {
             let supplement = debug_file::supplement(&file, &module.origin.root);
             Dwarf::load(&file.bytes, supplement.as_ref())
         });
-        Self { module, tables, dwarf }
+        let plt = [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|name| module.section(name)).collect();
+        Self { module, tables, dwarf, plt }
     }
 
     pub fn module(&self) -> &Module {
@@ -61,7 +64,7 @@ impl Symbolizer {
     }
 
     pub fn debug_sections(&self) -> Option<Arc<gimli::Dwarf<Section>>> {
-        self.dwarf.as_ref().map(|dwarf| dwarf.sections.clone())
+        self.dwarf.as_ref().map(|dwarf| dwarf.sections())
     }
 
     /// Where in `.debug_info` the unit with the code at `address` starts.
@@ -74,11 +77,14 @@ impl Symbolizer {
         self.tables.iter().find_map(|table| table.object_at(address)).map(|(name, extent)| (demangle(&name), extent))
     }
 
+    fn is_in_plt(&self, address: u64) -> bool {
+        self.plt.iter().any(|section| section.contains(&address))
+    }
+
     /// Names code without a symbol by where its function starts. The nearest exported name would be a wrong one.
     fn unnamed(&self, address: u64) -> String {
         let module = &self.module;
-        let in_section = |name| module.section(name).is_some_and(|section| section.contains(&address));
-        if [".plt", ".plt.sec", ".plt.got"].into_iter().any(in_section) {
+        if self.is_in_plt(address) {
             return format!("{}@plt", module.name());
         }
         format!("{}+{:#x}", module.name(), module.unwind_rule(address).map_or(address, |rule| rule.function.start))
@@ -86,7 +92,8 @@ impl Symbolizer {
 
     /// The function at `address`, followed by those inlined into it, outermost first.
     pub fn locations(&self, address: u64) -> Vec<Location> {
-        let mut locations = self.dwarf.as_ref().map(|dwarf| dwarf.locations(address)).unwrap_or_default();
+        let dwarf = self.dwarf.as_ref().filter(|_| !self.is_in_plt(address));
+        let mut locations = dwarf.map(|dwarf| dwarf.locations(address)).unwrap_or_default();
         if locations.is_empty() {
             locations.push(Location::default());
         }

@@ -20,12 +20,22 @@ pub(crate) struct Backlog {
     /// The end of the newest parcel that was sent, and of the newest that was decoded.
     sent: AtomicU64,
     decoded: AtomicU64,
+    hurry_until: AtomicU64,
 }
 
 impl Backlog {
     pub fn decoded(&self, bytes: usize, until: u64) {
         self.bytes.fetch_sub(bytes, Relaxed);
         self.decoded.store(until, Relaxed);
+    }
+
+    /// Asks for parcels at the shortest interval for a while.
+    pub fn hurry(&self, until: u64) {
+        self.hurry_until.store(until, Relaxed);
+    }
+
+    pub fn hurry_until(&self) -> u64 {
+        self.hurry_until.load(Relaxed)
     }
 
     /// Thins `inputs`, and returns the bytes of the stacks that are left.
@@ -39,9 +49,7 @@ impl Backlog {
         if steps > 0 {
             thin(inputs, steps, until);
         }
-        let stack_bytes =
-            |(_, input): &(u64, Input)| if let Input::Sample(_, sample) = input { sample.stack.len() } else { 0 };
-        let bytes = inputs.iter().map(stack_bytes).sum();
+        let bytes = super::stack_bytes(inputs);
         self.bytes.fetch_add(bytes, Relaxed);
         bytes
     }

@@ -6,6 +6,7 @@ mod gears;
 mod permission;
 mod plans;
 mod sampler;
+mod tempo;
 
 use std::io::PipeReader;
 use std::os::fd::AsFd;
@@ -21,11 +22,7 @@ use ascribe_model::Diagnostic;
 pub(crate) use backlog::Backlog;
 pub(crate) use permission::{explain_bpf_denial, explain_perf_denial, may_sample_kernel};
 pub(crate) use sampler::{COMFORTABLE_RING, Sampler, allocate_rings};
-
-use crate::MILLISECOND;
-
-/// Java code is resolved this soon after its sample, long before the JVM reuses its memory.
-const PARCEL_EVERY: u64 = 10 * MILLISECOND;
+pub(crate) use tempo::Tempo;
 
 /// What a sample counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +60,10 @@ pub(crate) enum Input {
     Note(Diagnostic),
 }
 
+fn stack_bytes(inputs: &[(u64, Input)]) -> usize {
+    inputs.iter().map(|(_, input)| if let Input::Sample(_, sample) = input { sample.stack.len() } else { 0 }).sum()
+}
+
 /// Everything that happened up to `until`, with its times.
 pub(crate) struct Parcel {
     pub until: u64,
@@ -81,6 +82,7 @@ pub(crate) struct Collector {
     pub backlog: Arc<Backlog>,
     pub breakpoints: Receiver<Breakpoints>,
     pub parcels: Sender<Parcel>,
+    pub tempo: Tempo,
 }
 
 impl Collector {
@@ -109,9 +111,8 @@ impl Collector {
     pub fn run(mut self) {
         ascribe_linux::hurry_this_thread();
         let mut pending = Vec::new();
-        let (mut next_parcel, mut next_drain) = (clock::monotonic(), u64::MAX);
         loop {
-            let wake_at = next_parcel.min(next_drain).min(self.begin_at.unwrap_or(u64::MAX));
+            let wake_at = self.tempo.wake_at().min(self.begin_at.unwrap_or(u64::MAX));
             let (stop, agent_called) = self.wait(wake_at.saturating_sub(clock::monotonic()));
             if self.begin_at.take_if(|at| clock::monotonic() >= *at).is_some() {
                 pending.push((clock::monotonic(), Input::Began));
@@ -128,16 +129,17 @@ impl Collector {
             if let (Some(sampler), Ok(breakpoints)) = (&mut self.sampler, self.breakpoints.try_recv()) {
                 pending.push((now, Input::Note(sampler.watch(&breakpoints))));
             }
-            let is_filling = self.sampler.as_mut().is_some_and(|sampler| sampler.drain(&mut pending));
-            next_drain = if is_filling { now + MILLISECOND } else { u64::MAX };
+            self.tempo.drained(now, self.sampler.as_mut().map_or(0.0, |sampler| sampler.drain(&mut pending)));
             if stop {
                 self.sampler.iter_mut().for_each(|sampler| sampler.count_losses(0, &mut pending));
                 self.send(&mut pending, clock::monotonic());
                 return;
             }
-            if agent_called || now >= next_parcel {
-                // A process that is held at its exit waits for one more parcel.
-                next_parcel = now + if agent_called { 2 * MILLISECOND } else { PARCEL_EVERY };
+            if agent_called || self.tempo.is_due(now, &pending) {
+                self.tempo.sending(now, &pending, self.backlog.hurry_until());
+                if agent_called {
+                    self.tempo.send_another_soon();
+                }
                 if !self.send(&mut pending, now) {
                     return;
                 }

@@ -233,8 +233,8 @@ impl Sampler {
         })
     }
 
-    /// Returns whether a ring fills so fast that it should be emptied again soon.
-    pub fn drain(&mut self, inputs: &mut Vec<(u64, Input)>) -> bool {
+    /// Returns the share of the fullest ring of exact copies that was in use.
+    pub fn drain(&mut self, inputs: &mut Vec<(u64, Input)>) -> f64 {
         let (mut rings, mut lost) = (std::mem::take(&mut self.rings), 0);
         for ring in &mut rings {
             ring.drain(|time, record| inputs.extend(self.input(record, &mut lost).map(|input| (time, input))));
@@ -244,7 +244,7 @@ impl Sampler {
             self.count_losses(lost, inputs);
         }
         let mut copy = |time, sample| inputs.push((time, Input::Sample(Measure::CpuTime, sample)));
-        self.copier.as_mut().is_some_and(|copier| copier.drain(&mut copy) > 0.05)
+        self.copier.as_mut().map_or(0.0, |copier| copier.drain(&mut copy))
     }
 
     pub fn shift_gears(&mut self, inputs: &mut Vec<(u64, Input)>, until: u64) {

@@ -86,6 +86,7 @@ impl Decoder {
         };
         // The target's clock is its own to set.
         let (time, tid) = (capture.time.min(clock::monotonic()), process.outer_id(capture.tid));
+        self.agent_copied_at = time;
         let waited = if let Record::Lock { duration_ns, .. } = record { Some(duration_ns) } else { None };
         if waited.is_none() && (time < began || self.world.is_over && matches!(record, Record::Cpu { .. })) {
             return;

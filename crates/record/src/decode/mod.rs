@@ -20,6 +20,7 @@ mod thread;
 mod trace;
 mod world;
 
+use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender, SyncSender};
@@ -61,6 +62,8 @@ pub(crate) struct Decoder {
     shared: Arc<Shared>,
     breakpoints: Option<Sender<Breakpoints>>,
     needs_agents_last_words: bool,
+    /// When an agent last sent a stack.
+    agent_copied_at: u64,
 }
 
 impl Decoder {
@@ -71,7 +74,16 @@ impl Decoder {
         let needs_agents_last_words = options.has(&crate::SourceKind::Alloc) || options.has(&crate::SourceKind::Lock);
         let mut world = World::new(options, setting);
         world.out.batch.metrics.extend(sources.iter().flat_map(|source| source.metrics()));
-        Self { world, sources, census: Census::default(), exact, shared, breakpoints, needs_agents_last_words }
+        Self {
+            world,
+            sources,
+            census: Census::default(),
+            exact,
+            shared,
+            breakpoints,
+            needs_agents_last_words,
+            agent_copied_at: 0,
+        }
     }
 
     fn offer(&mut self, time: u64, pid: Pid, tid: Pid, what: Observed) {
@@ -178,6 +190,10 @@ impl Decoder {
         self.sources.iter_mut().for_each(|source| source.finish(&mut self.world));
         self.world.pids().into_iter().for_each(|pid| _ = self.world.close_heap(pid, clock::monotonic()));
         self.world.is_over = true;
+        if self.shared.ended.get().is_some_and(|ended| ended.status.signal() == Some(libc::SIGKILL)) {
+            let message = "the command was killed, so what it had yet to report is missing, and its last Java frames may be unnamed";
+            self.world.warn(Diagnostic::KILLED, message);
+        }
 
         let deadline = clock::monotonic() + FINISH_WITHIN;
         while self.needs_agents_last_words && self.world.ask_agents_to_finish() && clock::monotonic() < deadline {
@@ -198,6 +214,8 @@ impl Decoder {
         for Parcel { until, inputs, bytes } in parcels {
             self.decode(inputs, until);
             backlog.decoded(bytes, until);
+            // Unloaded classes take their names along, and an agent's ring is small.
+            backlog.hurry(self.world.unloaded_classes_at().max(self.agent_copied_at) + SECOND);
             if until - reported_at >= REPORT_EVERY {
                 reported_at = until;
                 if reports.send(self.world.take_report()).is_err() {

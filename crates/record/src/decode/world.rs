@@ -154,6 +154,11 @@ impl World {
         notes.into_iter().for_each(|note| self.out.note(note));
     }
 
+    /// When a JVM was last seen to have unloaded classes.
+    pub(super) fn unloaded_classes_at(&mut self) -> u64 {
+        self.processes.values_mut().filter_map(|it| Some(it.jvm()?.0.unloaded_classes_at())).max().unwrap_or(0)
+    }
+
     /// Returns whether any agent has yet to answer.
     pub(super) fn ask_agents_to_finish(&mut self) -> bool {
         let running = self.processes.values_mut().filter(|process| proc::is_running(process.pid));

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use ascribe_linux::Pid;
 use ascribe_linux::proc::KernelSymbols;
@@ -23,11 +24,18 @@ pub(super) struct Namer {
     /// Outermost first.
     native: FxHashMap<(ModuleId, u64), Box<[Id]>>,
     kernel_symbols: OnceCell<KernelSymbols>,
+    loading_kernel_symbols: Option<JoinHandle<KernelSymbols>>,
     kernel: FxHashMap<u64, Id>,
     jits: FxHashMap<Pid, JitNames>,
 }
 
 impl Namer {
+    /// The kernel takes longer to list its symbols than a short command runs, so that starts at once.
+    pub fn new(sees_kernel: bool) -> Self {
+        let load = || thread::Builder::new().name("ascribe-kernel".into()).spawn(KernelSymbols::load).ok();
+        Self { loading_kernel_symbols: sees_kernel.then(load).flatten(), ..Self::default() }
+    }
+
     pub fn learn(&mut self, modules: Vec<Arc<Module>>, jit_maps: Vec<JitMap>) {
         self.modules.extend(modules.into_iter().map(|module| (module.id, (module, OnceCell::new()))));
         self.jits.extend(jit_maps.into_iter().map(|map| (map.pid, JitNames::new(map))));
@@ -59,7 +67,9 @@ impl Namer {
 
     fn kernel(&mut self, address: u64, catalog: &mut Catalog) -> Id {
         *self.kernel.entry(address).or_insert_with(|| {
-            let name = self.kernel_symbols.get_or_init(KernelSymbols::load).name(address);
+            let loading = self.loading_kernel_symbols.take();
+            let load = || loading.and_then(|thread| thread.join().ok()).unwrap_or_else(KernelSymbols::load);
+            let name = self.kernel_symbols.get_or_init(load).name(address);
             let name = name.map_or(marker::UNNAMED_KERNEL, |name| name.split('.').next().unwrap_or(name));
             catalog.frame(Symbol::new(SymbolKind::Kernel, name, "kernel", ""), 0, Mode::Plain)
         })

@@ -55,13 +55,13 @@ fn bounded(value: u64) -> i64 {
 }
 
 impl Scribe {
-    pub fn new(chunks: Chunks, options: &Options) -> Self {
+    pub fn new(chunks: Chunks, options: &Options, sees_kernel: bool) -> Self {
         let (attributors, live) = (operators::all(options), Metric::new(metric::LIVE, Unit::Bytes).id);
-        let (catalog, namer, trees, path, regions, variables, device_metrics) = Default::default();
+        let (catalog, trees, path, regions, variables, device_metrics) = Default::default();
         Self {
             chunks,
             catalog,
-            namer,
+            namer: Namer::new(sees_kernel),
             trees,
             attributors,
             regions,
@@ -190,6 +190,9 @@ impl Scribe {
         let peak = proc::peak_memory().map(|bytes| Total::new(Total::RECORDER_PEAK_MEMORY, bounded(bytes)));
         self.catalog.define(ascribe_model::Batch { totals: peak.into_iter().collect(), ..Default::default() });
         self.flush()?;
-        self.chunks.seal()
+        let chunks = self.chunks;
+        // Sealing reuses their memory.
+        drop((self.catalog, self.namer));
+        chunks.seal()
     }
 }

@@ -94,7 +94,7 @@ pub(crate) trait Source {
     /// Sees every observation, of whichever source.
     fn observe(&mut self, _observation: &Observation, _world: &mut World) {}
 
-    /// Called about every 10 ms.
+    /// Called every 10 ms, or up to 40 where nothing but samples are recorded.
     fn poll(&mut self, _world: &mut World) {}
 
     /// The last chance to read a process: it is about to exit, or the recording is ending.
