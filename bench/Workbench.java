@@ -6,7 +6,11 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.stream.Stream;
 import javax.tools.ToolProvider;
 import jdk.jfr.Recording;
@@ -14,22 +18,80 @@ import one.profiler.AsyncProfiler;
 
 /**
  * One warm JVM under which every profiler takes its turn, so that all measure the same compiled code. It obeys one
- * command a line, and answers each with the nanoseconds that it took.
+ * command a line, and answers each with the nanoseconds that it took, or with those of the median pause.
  */
 public final class Workbench {
     static volatile long sink;
     static Recording recording;
+    static boolean isWatching;
+    static long shortestUnit = Long.MAX_VALUE;
+    static final long[] pauses = new long[10_000];
+    static int pauseCount;
+
+    static void spin(int steps) {
+        long x = sink | 1;
+        for (int i = 0; i < steps; i++) x = (x ^ (x >>> 7)) * 0x9E3779B97F4A7C15L + i;
+        if (x == 0) sink = x;
+    }
+
+    /** Works in units of under a microsecond, and notes how much longer the interrupted ones took. */
+    static void watchForPauses() {
+        for (long before = System.nanoTime(), end = before + 10_000_000, now; before < end; before = now) {
+            spin(500);
+            now = System.nanoTime();
+            shortestUnit = Math.min(shortestUnit, now - before);
+            if (now - before > shortestUnit + 2000 && pauseCount < pauses.length) pauses[pauseCount++] = now - before - shortestUnit;
+        }
+    }
 
     static int descend(int frames) {
         if (frames > 0) return descend(frames - 1) + 1;
-        long x = sink | 1;
-        for (int i = 0; i < 10_000_000; i++) x = (x ^ (x >>> 7)) * 0x9E3779B97F4A7C15L + i;
-        sink = x;
+        if (isWatching) watchForPauses();
+        else spin(10_000_000);
         return 0;
+    }
+
+    static long medianPause(Runnable work) {
+        pauseCount = 0;
+        isWatching = true;
+        work.run();
+        isWatching = false;
+        Arrays.sort(pauses, 0, pauseCount);
+        return pauses[pauseCount / 2];
     }
 
     static Runnable recursion(int depth) {
         return () -> { for (int i = 0; i < 20; i++) descend(depth); };
+    }
+
+    static Runnable twice(Runnable work) {
+        ExecutorService other = Executors.newSingleThreadExecutor();
+        return () -> {
+            CompletableFuture<Void> beside = CompletableFuture.runAsync(work, other);
+            work.run();
+            beside.join();
+        };
+    }
+
+    /** By reflection, so that the other workloads compile without Spark. */
+    static Object call(Object target, String name, String... arguments) {
+        try {
+            Class<?>[] types = Stream.of(arguments).map(Object::getClass).toArray(Class<?>[]::new);
+            Class<?> owner = target instanceof Class<?> type ? type : target.getClass();
+            return owner.getMethod(name, types).invoke(target, (Object[]) arguments);
+        } catch (ReflectiveOperationException e) {
+            throw new IllegalStateException(e);
+        }
+    }
+
+    static Runnable spark() throws ClassNotFoundException {
+        Object session = call(call(Class.forName("org.apache.spark.sql.SparkSession"), "builder"), "getOrCreate");
+        String query = """
+                SELECT region, sum(price) AS sum
+                FROM (SELECT pmod(hash(id), 50000) AS customer, id % 997 / 10 AS price FROM range(8000000))
+                JOIN (SELECT id AS customer, concat('region-', id % 25) AS region FROM range(50000)) USING (customer)
+                WHERE price > 5 GROUP BY region ORDER BY sum""";
+        return () -> call(call(session, "sql", query), "collectAsList");
     }
 
     static Runnable javac(Path sources) throws IOException {
@@ -46,9 +108,11 @@ public final class Workbench {
         };
     }
 
-    static void obey(String[] command, Runnable work) throws IOException {
+    static long obey(String[] command, Runnable work) throws IOException {
+        long start = System.nanoTime();
         switch (command[0]) {
             case "work" -> work.run();
+            case "pause" -> { return medianPause(work); }
             case "async-profiler" -> AsyncProfiler.getInstance().execute(command[1]);
             case "jfr-start" -> {
                 recording = new Recording();
@@ -58,15 +122,20 @@ public final class Workbench {
             case "jfr-stop" -> recording.close();
             default -> throw new IllegalArgumentException(command[0]);
         }
+        return System.nanoTime() - start;
     }
 
-    public static void main(String[] args) throws IOException {
-        Runnable work = args[0].equals("javac") ? javac(Path.of(args[1])) : recursion(Integer.parseInt(args[1]));
+    public static void main(String[] args) throws IOException, ClassNotFoundException {
+        Runnable work = switch (args[0]) {
+            case "javac" -> javac(Path.of(args[1]));
+            case "spark" -> spark();
+            case "twice" -> twice(recursion(Integer.parseInt(args[1])));
+            default -> recursion(Integer.parseInt(args[1]));
+        };
         BufferedReader commands = new BufferedReader(new InputStreamReader(System.in));
         for (String line = commands.readLine(); line != null; line = commands.readLine()) {
-            long start = System.nanoTime();
-            obey(line.split(" "), work);
-            System.out.println(System.nanoTime() - start);
+            System.out.println(obey(line.split(" "), work));
         }
+        System.exit(0);
     }
 }

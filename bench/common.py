@@ -26,6 +26,12 @@ def run(words: Words) -> str:
     return result.stdout
 
 
+def seconds(words: Words) -> float:
+    start = time.perf_counter()
+    run(words)
+    return time.perf_counter() - start
+
+
 def jdk_tool(version: int, name: str) -> Path:
     return TOOLS / f"jdk{version}/bin/{name}"
 

@@ -5,8 +5,11 @@ unprofiled turn of the same round.
 """
 
 import argparse
+import ctypes
+import os
 import random
 import signal
+import struct
 import subprocess
 import tempfile
 import time
@@ -16,10 +19,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median, quantiles
 
-from common import ASCRIBE, ASYNC_PROFILER, REPOSITORY, jdk_tool, print_heading, print_row, report, run, unpack_sources
+from common import (
+    ASCRIBE,
+    ASYNC_PROFILER,
+    REPOSITORY,
+    TOOLS,
+    Words,
+    jdk_tool,
+    print_heading,
+    print_row,
+    report,
+    run,
+    seconds,
+    unpack_sources,
+)
 
-# The decoder works up to 10 ms behind the program, and the writer up to 100 ms behind that.
-SETTLE_SECONDS = 0.12
+# The decoder works up to 40 ms behind the program, and the writer up to 120 ms behind that.
+SETTLE_SECONDS = 0.16
+SPARK_FLAGS = [
+    *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "sun.nio.ch", "java.lang")),
+    *(f"-Dspark.{setting}" for setting in ("master=local[2]", "ui.enabled=false", "log.level=OFF")),
+    *(f"-Dspark.{setting}" for setting in ("driver.host=127.0.0.1", "driver.bindAddress=127.0.0.1")),
+    "-Dspark.sql.shuffle.partitions=4",
+]
 
 
 def process_cpu(pid: int) -> int:
@@ -29,8 +51,14 @@ def process_cpu(pid: int) -> int:
 class Jvm:
     def __init__(self, version: int, scratch: Path, workload: list[str]) -> None:
         flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints", "--enable-native-access=ALL-UNNAMED"]
-        command = [jdk_tool(version, "java"), *flags, "-Xms1g", "-cp", f"{scratch}:{ASYNC_PROFILER}", "Workbench"]
-        self.process = subprocess.Popen([*map(str, command), *workload], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        class_path = f"{scratch}:{ASYNC_PROFILER}"
+        if workload == ["spark"]:
+            class_path += f":{next(TOOLS.glob('venv/lib/*/site-packages/pyspark/jars'))}/*"
+            flags += SPARK_FLAGS
+        command: Words = [jdk_tool(version, "java"), *flags, "-Xms1g", "-cp", class_path, "Workbench", *workload]
+        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=nowhere, cwd=scratch)
+        self.shows_pauses = workload[0] == "depth"
 
     def obey(self, command: str) -> int:
         assert self.process.stdin and self.process.stdout
@@ -47,7 +75,9 @@ class Contender:
     profiling: Callable[[Jvm, "Contender"], AbstractContextManager[list[int]]]
     elapsed: list[int] = field(default_factory=list)
     cpu: list[int] = field(default_factory=list)
-    lost: int = 0
+    pauses: list[int] = field(default_factory=list)
+    samples: int = 0
+    expected_samples: float = 0
     peak_memory: int = 0
 
     @property
@@ -58,6 +88,20 @@ class Contender:
 @contextmanager
 def plain(_jvm: Jvm, _contender: Contender) -> Iterator[list[int]]:
     yield []
+
+
+@contextmanager
+def bare_timer(jvm: Jvm, contender: Contender) -> Iterator[list[int]]:
+    """A cpu-clock event for each thread, which interrupts it and records nothing."""
+    perf_event_open, software, size = 298, 1, 128
+    attributes = struct.pack("IIQQ", software, size, 0, contender.period).ljust(size, b"\0")
+    threads = [int(tid) for tid in os.listdir(f"/proc/{jvm.process.pid}/task")]
+    events = [ctypes.CDLL(None).syscall(perf_event_open, attributes, tid, -1, -1, 0) for tid in threads]
+    if max(events) < 0:
+        raise SystemExit("perf events are denied: run this as root")
+    yield []
+    for event in filter(lambda event: event >= 0, events):
+        os.close(event)
 
 
 @contextmanager
@@ -85,7 +129,8 @@ def ascribe(jvm: Jvm, contender: Contender) -> Iterator[list[int]]:
             yield [recorder.pid]
             recorder.send_signal(signal.SIGINT)
         result = report(Path(profile))
-        contender.lost += result["quality"]["lost"]
+        contender.samples += result["quality"]["samples"] - result["quality"]["lost"]
+        contender.expected_samples += result["totals"]["process-cpu"] / contender.period
         contender.peak_memory = max(contender.peak_memory, result["totals"]["recorder-peak-memory"])
 
 
@@ -99,6 +144,8 @@ def take_turn(jvm: Jvm, contender: Contender) -> None:
         contender.elapsed.append(jvm.obey("work"))
         time.sleep(SETTLE_SECONDS)
         contender.cpu.append(sum(map(process_cpu, pids)) - before)
+        if jvm.shows_pauses:
+            contender.pauses.append(jvm.obey("pause"))
 
 
 def percent_added(values: list[int], baseline: list[int]) -> str:
@@ -107,42 +154,74 @@ def percent_added(values: list[int], baseline: list[int]) -> str:
     return f"{median(added):.1f}% ({low:.0f} to {high:.0f})"
 
 
-def compare(name: str, jvm: Jvm, warm_ups: int, rounds: int, rates: list[int]) -> None:
-    profilers = [("ascribe", ascribe), ("ascribe without BPF", ascribe), ("async-profiler", async_profiler)]
-    contenders = [Contender(title, hertz, profiling) for hertz in rates for title, profiling in profilers]
+def compare(name: str, jvm: Jvm, warm_ups: int, options: argparse.Namespace) -> None:
+    profilers = [("ascribe", ascribe), ("async-profiler", async_profiler)]
+    profilers += [("a bare timer", bare_timer)] if jvm.shows_pauses else []
+    profilers += [("ascribe without BPF", ascribe)] if options.all else []
+    contenders = [Contender(title, hertz, profiling) for hertz in options.rates for title, profiling in profilers]
     # JFR samples at 1 kHz at most.
-    contenders = sorted([*contenders, Contender("JFR", 1000, jfr)], key=lambda contender: contender.hertz)
+    contenders += [Contender("JFR", 1000, jfr)] if options.all else []
     baseline, shuffler = Contender("plain", 1, plain), random.Random(1)
     for _ in range(warm_ups):
-        jvm.obey("work")
-    for _ in range(rounds):
+        for command in ["work", "pause"][: 1 + jvm.shows_pauses]:
+            jvm.obey(command)
+    for _ in range(options.rounds):
         for contender in shuffler.sample([baseline, *contenders], len(contenders) + 1):
             take_turn(jvm, contender)
-    for each in contenders:
-        recorder = [str(each.lost), f"{each.peak_memory / 1e6:.0f} MB"] if each.peak_memory else ["", ""]
+    for each in sorted(contenders, key=lambda contender: contender.hertz):
+        pause = f"{median(each.pauses) / 1000:.1f} µs" if each.pauses else ""
         added = [percent_added(each.elapsed, baseline.elapsed), percent_added(each.cpu, baseline.cpu)]
-        print_row([name, f"{each.hertz / 1000:g} kHz", each.name, *added, *recorder])
+        own = (
+            [f"{each.samples / each.expected_samples:.1%}", f"{each.peak_memory / 1e6:.0f} MB"] if each.samples else []
+        )
+        print_row([name, f"{each.hertz / 1000:g} kHz", each.name, pause, *added, *(own or ["", ""])])
+
+
+def launch(jdk: int, scratch: Path) -> None:
+    def recorded(name: str, command: Words) -> Words:
+        return [ASCRIBE, "record", "-q", "-o", scratch / name, "--", *command]
+
+    java: Words = [jdk_tool(jdk, "java"), "-version"]
+    pairs = [(seconds(java), seconds(recorded(f"version-{number}", java))) for number in range(15)]
+    alone, added = median(one for one, _ in pairs), median(other - one for one, other in pairs)
+    print(f"\n`java -version` takes {1000 * alone:.0f} ms, and `record` adds {1000 * added:.0f} ms.")
+    spark: Words = ["env", f"JAVA_HOME={TOOLS / 'jdk17'}", TOOLS / "venv/bin/python", REPOSITORY / "bench/query.py"]
+    run(recorded("spark", spark))
+    peak = report(scratch / "spark")["totals"]["recorder-peak-memory"]
+    print(f"The recorder of a whole PySpark job takes {peak / 1e6:.0f} MB.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jdk", type=int, default=25, choices=[17, 21, 25])
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--rates", type=int, nargs="+", default=[1000, 5000], metavar="HZ")
-    parser.add_argument("--workloads", nargs="+", default=["javac", "10", "100", "1000"], metavar="javac|DEPTH")
-    arguments = parser.parse_args()
+    parser.add_argument("--rates", type=int, nargs="+", default=[1000, 5000, 10000], metavar="HZ")
+    parser.add_argument("--all", action="store_true", help="also JFR, and ascribe without BPF")
+    everything = ["javac", "spark", "10", "100", "1000", "100x2", "1000x2", "launch"]
+    parser.add_argument("--workloads", nargs="+", default=everything, metavar="javac|spark|DEPTH[x2]|launch")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         scratch = Path(directory)
         source = REPOSITORY / "bench/Workbench.java"
-        run([jdk_tool(arguments.jdk, "javac"), "-cp", ASYNC_PROFILER, "-d", scratch, source])
-        print_heading("Program", "Rate", "Profiler", "Slowdown", "All added CPU", "Lost", "Recorder's memory")
-        for workload in arguments.workloads:
-            is_javac = workload == "javac"
-            words = ["javac", str(unpack_sources(scratch))] if is_javac else ["depth", workload]
-            jvm = Jvm(arguments.jdk, scratch, words)
+        run([jdk_tool(options.jdk, "javac"), "-cp", ASYNC_PROFILER, "-d", scratch, source])
+        titles = ["Pause", "Slowdown", "All added CPU", "Rate delivered", "Recorder's memory"]
+        print_heading("Program", "Rate", "Profiler", *titles)
+        for workload in options.workloads:
+            match workload.split("x"):
+                case ["launch"]:
+                    launch(options.jdk, scratch)
+                    continue
+                case ["javac"]:
+                    name, warm_ups, words = "warm javac", 40, ["javac", str(unpack_sources(scratch))]
+                case ["spark"]:
+                    name, warm_ups, words = "Spark", 60, ["spark"]
+                case [depth, "2"]:
+                    name, warm_ups, words = f"depth {depth}, two threads", 4, ["twice", depth]
+                case _:
+                    name, warm_ups, words = f"depth {workload}", 4, ["depth", workload]
+            jvm = Jvm(options.jdk, scratch, words)
             with jvm.process:
-                name, warm_ups = ("warm javac", 40) if is_javac else (f"depth {workload}", 10)
-                compare(name, jvm, warm_ups, arguments.rounds, arguments.rates)
+                compare(name, jvm, warm_ups, options)
 
 
 if __name__ == "__main__":
