@@ -1,6 +1,6 @@
 //! What the hooks in `agent/java/spark` send, as JSON. It comes from the target, so nothing in it is trusted.
 
-use ascribe_model::{Operator, StageRun};
+use ascribe_model::{Operator, StageRun, StageWork};
 use serde::Deserialize;
 
 use crate::redact;
@@ -200,15 +200,17 @@ impl EndedStage {
             name: stage_name(self.stage),
             started: nanos(self.started),
             ended: nanos(self.ended),
-            tasks: self.tasks,
-            median_task: nanos(self.median_task),
-            longest_task: nanos(self.longest_task),
-            straggler: self.straggler,
-            spilled: self.spilled,
-            shuffle_read: self.shuffle_read,
-            shuffle_written: self.shuffle_written,
-            fetch_wait: nanos(self.fetch_wait),
-            gc: nanos(self.gc),
+            work: StageWork {
+                tasks: self.tasks,
+                median_task: nanos(self.median_task),
+                longest_task: nanos(self.longest_task),
+                straggler: self.straggler,
+                spilled: self.spilled,
+                shuffle_read: self.shuffle_read,
+                shuffle_written: self.shuffle_written,
+                fetch_wait: nanos(self.fetch_wait),
+                gc: nanos(self.gc),
+            },
         }
     }
 }

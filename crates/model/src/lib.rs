@@ -19,7 +19,7 @@ pub use code::{Frame, Mode, Node, Symbol, SymbolKind};
 pub use event::{Attributes, Event};
 pub use id::{Id, IdHasher};
 pub use metric::{Metric, Unit};
-pub use plan::{Listing, Operator, QueryRun, Region, StageRun};
+pub use plan::{Listing, Operator, QueryRun, Region, StageRun, StageWork};
 pub use run::{Diagnostic, RunInfo, Severity, Status, Total};
 pub use track::{Role, Track};
 

@@ -3,6 +3,8 @@
 //! An event's operator path is a query, a stage, an operator and perhaps an expression. These rows join it by those
 //! names, so they may come from another recorder than the events do. Times and durations are nanoseconds.
 
+use serde::Serialize;
+
 /// One execution of a query, written when it ends.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueryRun {
@@ -20,6 +22,12 @@ pub struct StageRun {
     pub name: String,
     pub started: i64,
     pub ended: i64,
+    pub work: StageWork,
+}
+
+/// What the tasks of a stage did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct StageWork {
     pub tasks: i64,
     pub median_task: i64,
     pub longest_task: i64,

@@ -104,10 +104,11 @@ fn stages(page: &mut Page, report: &Report, stages: &[StageCost]) {
         page.row(&cells(&titles.map(String::from)), "", "", DIM);
     }
     for StageCost { stage, total } in stages {
+        let work = &stage.work;
         let [spill, read, written] =
-            [stage.spilled, stage.shuffle_read, stage.shuffle_written].map(|bytes| human(bytes, Unit::Bytes));
-        let [elapsed, fetch_wait, gc] = [stage.elapsed, stage.fetch_wait, stage.gc].map(duration);
-        let texts = [human(*total, report.unit), elapsed, count(stage.tasks), spill, read, written, fetch_wait, gc];
+            [work.spilled, work.shuffle_read, work.shuffle_written].map(|bytes| human(bytes, Unit::Bytes));
+        let [elapsed, fetch_wait, gc] = [stage.elapsed, work.fetch_wait, work.gc].map(duration);
+        let texts = [human(*total, report.unit), elapsed, count(work.tasks), spill, read, written, fetch_wait, gc];
         if fits {
             page.row(&cells(&texts), &stage.name, "", PLAIN);
         } else {

@@ -1,6 +1,6 @@
 //! The columns of the tables that describe a dataflow engine's queries.
 
-use ascribe_model::{Listing, Operator, QueryRun, Region, StageRun};
+use ascribe_model::{Listing, Operator, QueryRun, Region, StageRun, StageWork};
 
 use crate::columns::{Builder, Columns};
 use crate::tables::Row;
@@ -26,15 +26,15 @@ impl Row for StageRun {
             .text("name", |row| &row.name)
             .int("started", |row| row.started)
             .int("ended", |row| row.ended)
-            .int("tasks", |row| row.tasks)
-            .int("median_task", |row| row.median_task)
-            .int("longest_task", |row| row.longest_task)
-            .text("straggler", |row| &row.straggler)
-            .int("spilled", |row| row.spilled)
-            .int("shuffle_read", |row| row.shuffle_read)
-            .int("shuffle_written", |row| row.shuffle_written)
-            .int("fetch_wait", |row| row.fetch_wait)
-            .int("gc", |row| row.gc)
+            .int("tasks", |row| row.work.tasks)
+            .int("median_task", |row| row.work.median_task)
+            .int("longest_task", |row| row.work.longest_task)
+            .text("straggler", |row| &row.work.straggler)
+            .int("spilled", |row| row.work.spilled)
+            .int("shuffle_read", |row| row.work.shuffle_read)
+            .int("shuffle_written", |row| row.work.shuffle_written)
+            .int("fetch_wait", |row| row.work.fetch_wait)
+            .int("gc", |row| row.work.gc)
     }
 
     fn decode(table: &Columns) -> Result<Vec<Self>, String> {
@@ -49,15 +49,17 @@ impl Row for StageRun {
                 name: name(i),
                 started: started[i],
                 ended: ended[i],
-                tasks: tasks[i],
-                median_task: median[i],
-                longest_task: longest[i],
-                straggler: straggler(i),
-                spilled: spilled[i],
-                shuffle_read: read[i],
-                shuffle_written: written[i],
-                fetch_wait: fetch_wait[i],
-                gc: gc[i],
+                work: StageWork {
+                    tasks: tasks[i],
+                    median_task: median[i],
+                    longest_task: longest[i],
+                    straggler: straggler(i),
+                    spilled: spilled[i],
+                    shuffle_read: read[i],
+                    shuffle_written: written[i],
+                    fetch_wait: fetch_wait[i],
+                    gc: gc[i],
+                },
             })
         })
     }

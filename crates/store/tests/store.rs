@@ -7,7 +7,7 @@ use std::thread;
 
 use ascribe_model::{
     Attributes, Batch, Diagnostic, Event, Frame, Id, Listing, Metric, Mode, Node, Operator, QueryRun, Region, Role,
-    RunInfo, StageRun, Status, Symbol, SymbolKind, Total, Track, Unit,
+    RunInfo, StageRun, StageWork, Status, Symbol, SymbolKind, Total, Track, Unit,
 };
 use ascribe_store::{Error, Recording, Writer, find, newest};
 use tempfile::tempdir;
@@ -52,7 +52,11 @@ fn batch(time: i64) -> Batch {
         diagnostics: vec![Diagnostic::warning("code", "message")],
         totals: vec![Total::new("total", 9)],
         queries: vec![QueryRun { name: "query".into(), driver: 7, started: 1, ended: 2 }],
-        stages: vec![StageRun { name: "stage".into(), tasks: 3, spilled: 4, gc: 5, ..StageRun::default() }],
+        stages: vec![StageRun {
+            name: "stage".into(),
+            work: StageWork { tasks: 3, spilled: 4, gc: 5, ..StageWork::default() },
+            ..StageRun::default()
+        }],
         operators: vec![Operator { parent: Some(1), rows: Some(2), fell_back: true, ..Operator::default() }],
         listings: vec![Listing { file: "a.java".into(), text: "{\n}".into() }],
         regions: vec![Region { first: 1, last: 2, expression: "add".into(), ..Region::default() }],

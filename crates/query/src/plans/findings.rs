@@ -82,10 +82,10 @@ fn dominant(facts: &Facts) -> Option<Finding> {
 }
 
 fn skew(facts: &Facts) -> Option<Finding> {
-    let lag = |it: &StageCost| it.stage.longest_task.saturating_sub(it.stage.median_task);
+    let lag = |it: &StageCost| it.stage.work.longest_task.saturating_sub(it.stage.work.median_task);
     let is_skewed = |it: &StageCost| {
-        it.stage.tasks >= 3
-            && lag(it) >= LEAST_LAG.max(it.stage.median_task.saturating_mul(3)).max(it.stage.elapsed / 3)
+        it.stage.work.tasks >= 3
+            && lag(it) >= LEAST_LAG.max(it.stage.work.median_task.saturating_mul(3)).max(it.stage.elapsed / 3)
     };
     let (plan, worst) = facts.stages().filter(|(_, stage)| is_skewed(stage)).max_by_key(|(_, stage)| lag(stage))?;
     let stage = worst.stage;
@@ -95,10 +95,10 @@ fn skew(facts: &Facts) -> Option<Finding> {
             "The tasks of {} of \"{}\" are skewed: {} took {}, and the median of {} took {}.",
             stage.name,
             plan.name,
-            stage.straggler,
-            duration(stage.longest_task),
-            count(stage.tasks),
-            duration(stage.median_task)
+            stage.work.straggler,
+            duration(stage.work.longest_task),
+            count(stage.work.tasks),
+            duration(stage.work.median_task)
         ),
         saving: lag(worst),
         advice: format!("Partitions of even work save at most {} of elapsed time.", duration(lag(worst))),
@@ -108,8 +108,8 @@ fn skew(facts: &Facts) -> Option<Finding> {
 }
 
 fn spill(facts: &Facts) -> Option<Finding> {
-    let spilling = || facts.stages().filter(|(_, it)| it.stage.spilled > 0);
-    let (plan, StageCost { stage, .. }) = spilling().max_by_key(|(_, it)| it.stage.spilled)?;
+    let spilling = || facts.stages().filter(|(_, it)| it.stage.work.spilled > 0);
+    let (plan, StageCost { stage, .. }) = spilling().max_by_key(|(_, it)| it.stage.work.spilled)?;
     let query = QueryText { focus: Some("[Ss]pill".into()), ..under(&[plan.name, &stage.name], &["operator", "code"]) };
     let mut selection = facts.profile.select(&Query::parse(query.clone()).ok()?).ok()?;
     selection.window = facts.window;
@@ -118,7 +118,7 @@ fn spill(facts: &Facts) -> Option<Finding> {
         rule: "spill",
         sentence: format!(
             "Tasks spill to disk: {} in {} of \"{}\"{}.",
-            human(stage.spilled, Unit::Bytes),
+            human(stage.work.spilled, Unit::Bytes),
             stage.name,
             plan.name,
             if others > 0 { format!(", and less in {others} more") } else { String::new() }

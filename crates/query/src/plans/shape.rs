@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ascribe_model::{Batch, Operator, QueryRun, Region, StageRun};
+use ascribe_model::{Batch, Operator, QueryRun, Region, StageRun, StageWork};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -29,15 +29,8 @@ pub struct Step {
 pub struct Stage {
     pub name: String,
     pub elapsed: i64,
-    pub tasks: i64,
-    pub median_task: i64,
-    pub longest_task: i64,
-    pub straggler: String,
-    pub spilled: i64,
-    pub shuffle_read: i64,
-    pub shuffle_written: i64,
-    pub fetch_wait: i64,
-    pub gc: i64,
+    #[serde(flatten)]
+    pub work: StageWork,
 }
 
 #[derive(Debug, Default)]
@@ -65,15 +58,15 @@ fn add(sum: &mut i64, amount: i64) {
 impl Stage {
     fn add(&mut self, attempt: StageRun) {
         add(&mut self.elapsed, attempt.ended.saturating_sub(attempt.started));
-        add(&mut self.tasks, attempt.tasks);
-        add(&mut self.spilled, attempt.spilled);
-        add(&mut self.shuffle_read, attempt.shuffle_read);
-        add(&mut self.shuffle_written, attempt.shuffle_written);
-        add(&mut self.fetch_wait, attempt.fetch_wait);
-        add(&mut self.gc, attempt.gc);
-        if attempt.longest_task >= self.longest_task {
-            (self.median_task, self.longest_task) = (attempt.median_task, attempt.longest_task);
-            self.straggler = attempt.straggler;
+        let (sum, work) = (&mut self.work, attempt.work);
+        add(&mut sum.tasks, work.tasks);
+        add(&mut sum.spilled, work.spilled);
+        add(&mut sum.shuffle_read, work.shuffle_read);
+        add(&mut sum.shuffle_written, work.shuffle_written);
+        add(&mut sum.fetch_wait, work.fetch_wait);
+        add(&mut sum.gc, work.gc);
+        if work.longest_task >= sum.longest_task {
+            (sum.median_task, sum.longest_task, sum.straggler) = (work.median_task, work.longest_task, work.straggler);
         }
     }
 }
