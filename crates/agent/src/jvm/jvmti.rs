@@ -47,6 +47,13 @@ pub type ReferenceCallback = extern "C" fn(
     context: *mut c_void,
 ) -> i32;
 
+/// What a [`ReferenceCallback`] returns.
+pub mod visit {
+    pub const SKIP: i32 = 0;
+    pub const FOLLOW: i32 = 0x100;
+    pub const ABORT: i32 = 0x8000;
+}
+
 #[repr(C)]
 struct Frame {
     method: Method,

@@ -10,7 +10,7 @@ use ascribe_wire::{Head, Kind, NoteCode, OBJECT_IDS, now};
 
 use super::Jvm;
 use super::jni::{Jni, Object};
-use super::jvmti::{Capability, Jvmti};
+use super::jvmti::{Capability, Jvmti, visit};
 use crate::entry::lock;
 use crate::exit::STALE;
 use crate::random;
@@ -169,22 +169,19 @@ extern "C" fn on_reference(
 ) -> i32 {
     const FIELD: i32 = 2;
     const REFERENT: i32 = 0;
-    const SKIP: i32 = 0;
-    const VISIT: i32 = 0x100;
-    const ABORT: i32 = 0x8000;
 
     // SAFETY: `mark_reachable` lends its Walk for the time of the walk, which runs on one thread.
     let walk = unsafe { &mut *walk.cast::<Walk>() };
     walk.references += 1;
     if walk.references % 4096 == 0 && now() > walk.deadline {
         walk.is_complete = false;
-        return ABORT;
+        return visit::ABORT;
     }
     if kind == FIELD && referrer_class_tag == WEAK_CLASS && field_index == Some(&REFERENT) {
-        return SKIP;
+        return visit::SKIP;
     }
     if *tag == SAMPLED {
         *tag = REACHED;
     }
-    VISIT
+    visit::FOLLOW
 }

@@ -31,7 +31,7 @@ use ascribe_wire::{AttachResult, Head, Kind, Loan, NoteCode, Ring};
 
 use crate::entry::{guarded, lock, poll};
 use crate::session::{self, Session};
-use crate::{hello, preload, signals, timers};
+use crate::{preload, signals, timers};
 pub use calls::RoomierStack;
 pub use frozen::Frozen;
 use jni::{Jni, Object, Vm};
@@ -62,8 +62,8 @@ fn callback<T>(work: impl FnOnce(&'static Jvm, &Session) -> T) -> Option<T> {
 #[unsafe(no_mangle)]
 extern "C" fn Agent_OnLoad(vm: Vm, _options: *const c_char, _reserved: *mut c_void) -> i32 {
     guarded(|| {
-        // Nested recorders name the agent twice, and under LD_PRELOAD the session is open already.
-        if JVM.get().is_some() || session::with(|_| ()).is_none() && !session::open_invited(hello::invitation()?) {
+        // Nested recorders name the agent twice.
+        if JVM.get().is_some() || !session::join(|_| true) {
             return None;
         }
         let jvm = Jvm::get(vm)?;

@@ -6,7 +6,7 @@
 use std::ffi::c_void;
 
 use super::JVM;
-use super::jvmti::{Capability, Jvmti};
+use super::jvmti::{Capability, Jvmti, visit};
 
 const CLASS: &str = "/OCLCodeCache";
 const METHOD: &str = "installSource";
@@ -60,15 +60,13 @@ extern "C" fn on_reference(
     method: *mut c_void,
 ) -> i32 {
     const STACK_LOCAL: i32 = 24;
-    const SKIP: i32 = 0;
-    const ABORT: i32 = 0x8000;
 
-    let Some(details) = details.filter(|_| kind == STACK_LOCAL) else { return SKIP };
+    let Some(details) = details.filter(|_| kind == STACK_LOCAL) else { return visit::SKIP };
     // SAFETY: this kind has these details, and `tornado_task` lends the method's id for the time of the walk.
     let (local, method) = unsafe { (&*std::ptr::from_ref(details).cast::<StackLocal>(), *method.cast::<usize>()) };
     if (local.thread_tag, local.method, local.slot) != (THREAD, method, SLOT) {
-        return SKIP;
+        return visit::SKIP;
     }
     *tag = TASK;
-    ABORT
+    visit::ABORT
 }
