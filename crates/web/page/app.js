@@ -11,7 +11,7 @@ import { viewsOf } from "./views/index.js";
 /** @import { Ask, Scene, View } from "./types.js" */
 
 const REMEMBERED_ANSWERS = 24;
-/** The padding of `main` in style.css, and room for a scroll bar. */
+/** The padding of `main` in style/frame.css, and room for a scroll bar. */
 const SIDE_SPACE = 48;
 const PREFERS_DARK = matchMedia("(prefers-color-scheme: dark)");
 

@@ -1,4 +1,4 @@
-// The questions that the page asks and their answers, as src/api.rs defines them. Times are nanoseconds of offset.
+// The questions that the page asks and their answers, as src/api defines them. Times are nanoseconds of offset.
 
 /**
  * @typedef {object} Query

@@ -1,4 +1,4 @@
-// Answers the page's questions as src/api.rs does.
+// Answers the page's questions as src/api does.
 
 import { callsAndTime, hasComparablePaths, perCall, perContext } from "./calls.js";
 import { branches, outline } from "./outline.js";

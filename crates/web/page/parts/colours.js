@@ -1,4 +1,4 @@
-// What each colour means. The colours themselves are variables in style.css, and come from the Okabe-Ito palette.
+// What each colour means. The colours themselves, from the Okabe-Ito palette, are variables in style/colours.css.
 
 import { h } from "../dom.js";
 import { splitPackage } from "../format.js";

@@ -12,7 +12,7 @@ import { PARTS, timeText } from "./device-tables.js";
 /** @import { Range, Scene } from "../types.js" */
 /** @import { Block, Commands } from "./device-types.js" */
 
-/** The width of `.lane > :first-child` and the height of `.device .lane` in style.css. */
+/** The width of `.lane > :first-child` and the height of `.device .lane` in style/. */
 const [GUTTER, LANE] = [270, 30];
 const [MARGIN, AXIS_HEIGHT, MOST_BLOCKS] = [6, 18, 4000];
 /** With fewer pixels for each, arrows would hide the commands. */

@@ -9,7 +9,7 @@ import { palette } from "./colours.js";
 /** @import { Range, Scene } from "../types.js" */
 /** @import { Operator, Picked } from "./plan-costs.js" */
 
-/** The width of a lane's first child in style.css. */
+/** The width of a lane's first child in style/charts.css. */
 const GUTTER = 270;
 const HEIGHT = 15;
 const MOST_LANES = 6;

@@ -49,7 +49,7 @@ export const plan = {
       { id: "queries", class: "scrolls", "aria-label": "Queries" },
       queries.slice(0, LISTED).map(item),
     );
-    // As `#view-plan .picker` in style.css divides it.
+    // As `#view-plan .picker` in style/plan.css divides it.
     const width = Math.floor(scene.width - Math.max(180, 0.18 * scene.width) - 18);
     return h("div", { class: "picker" }, list, await detail({ ...scene, width }, await pick(scene, name)));
   },

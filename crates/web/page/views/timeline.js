@@ -11,7 +11,7 @@ import { pickedThreads, withPick } from "../parts/thread-pick.js";
 /** @import { Answers, Lane, Range, Scene, SpanLane, Thread, View } from "../types.js" */
 /** @typedef {{ element: HTMLElement, describe: (share: number) => string[] }} Row */
 
-/** The width of `.lane > :first-child` in style.css. */
+/** The width of `.lane > :first-child` in style/charts.css. */
 const GUTTER = 270;
 const [BAR_HEIGHT, STATE_HEIGHT] = [17, 7];
 const TRACKS_AT_A_TIME = 60;

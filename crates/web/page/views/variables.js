@@ -14,7 +14,7 @@ const ROWS = 8;
 const UNKNOWN = "[unknown]";
 const METRICS = ["memory", "latency", "first-touch", "alloc", "live"];
 const CERTAIN = ["reported", "exact", "slice"];
-/** The list's share of the width in style.css, its least width, and the gap beside it. */
+/** The list's share of the width in style/picker.css, its least width, and the gap beside it. */
 const [LIST_SHARE, LIST_WIDTH, GAP] = [0.22, 200, 18];
 
 /** @type {View} */
