@@ -77,12 +77,12 @@ fn live_objects_are_found_at_exit_under_every_collector() {
 #[test]
 fn more_live_objects_than_ids_keep_their_total() {
     let mut target = Target::launch(&mut java(25, "Allocate"), every(256)).ready();
-    let truth = target.ask_number("keep") + target.ask_number("keep");
+    let truth = (0..20).map(|_| target.ask_number("keepFew")).sum();
     target.finish();
     let records =
         |wanted: fn(&Record) -> bool| target.records.iter().filter(|(_, record)| wanted(record)).count() as u64;
     assert!(records(|record| matches!(record, Record::Alloc { .. })) > OBJECT_IDS);
-    assert_near(live(&target)["int[]"], allocated(&target, "int[]").min(truth), 10, "thinned");
+    assert_near(live(&target)["int[]"], truth, 10, "thinned");
 }
 
 #[test]

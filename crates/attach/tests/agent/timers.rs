@@ -110,8 +110,11 @@ fn every_thread_of_a_jvm_is_sampled() {
         let mut target = Target::launch(&mut java(jdk, "Burn"), every(1)).ready();
         let truth = target.ask_number("threads");
         assert_near(target.cpu_time(target.pid()), truth, 25, &format!("JDK {jdk}"));
-        let timers = target.proc_file("timers").matches("ID:").count() / 2;
-        assert!(timers.abs_diff(target.threads("").len()) <= 3, "JDK {jdk} has {timers} timers");
+        // Threads that have been joined may still be on their way out.
+        target.until(|target| {
+            let timers = target.proc_file("timers").matches("ID:").count() / 2;
+            (timers.abs_diff(target.threads("").len()) <= 3).then_some(())
+        });
         let sampled = target.records.iter().filter_map(|(_, record)| match record {
             Record::Cpu { capture, .. } => Some(capture.tid),
             _ => None,

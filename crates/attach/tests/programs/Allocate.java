@@ -50,6 +50,12 @@ public class Allocate {
         }) / 2;
     }
 
+    /** So few that the ring holds a record of each, even if the recorder gets no turn meanwhile. */
+    static long keepFew() {
+        repeat(4000, () -> KEPT.add(new int[246]));
+        return 4000 * 1000;
+    }
+
     /** Keeps the int arrays, holds the char arrays weakly, and drops the double arrays. */
     static long keep() {
         repeat(40_000, () -> KEPT.add(new int[246]));

@@ -11,7 +11,7 @@ import java.util.concurrent.locks.StampedLock;
 
 /**
  * Makes one thread wait for another. Each command returns bounds of the waiting time in nanoseconds: how long the lock
- * was held against a blocked waiter, and how long the waiter took to get it.
+ * was at least held against a blocked waiter, and how long the waiter took to get it.
  */
 public class Contend {
     static final class Gate {}
@@ -20,6 +20,7 @@ public class Contend {
         void hold(Commands.Task task) throws Exception;
     }
 
+    static final long HOLD_MILLISECONDS = 10;
     static final Gate GATE = new Gate();
     static boolean wasBlocked;
     static ThreadFactory threads = Thread::new;
@@ -33,9 +34,10 @@ public class Contend {
         return "done";
     }
 
+    /** It naps, since on a busy machine each yield would give a whole time slice away. */
     static void awaitBlocked(Thread thread) {
         while (thread.getState() == Thread.State.RUNNABLE) {
-            Thread.yield();
+            LockSupport.parkNanos(10_000);
         }
     }
 
@@ -49,9 +51,8 @@ public class Contend {
                     guard.hold(() -> bounds[1] += System.nanoTime() - start);
                 });
                 awaitBlocked(waiter[0]);
-                long start = System.nanoTime();
-                Thread.sleep(10);
-                bounds[0] += System.nanoTime() - start;
+                Thread.sleep(HOLD_MILLISECONDS);
+                bounds[0] += HOLD_MILLISECONDS * 1_000_000;
             });
             waiter[0].join();
         }
@@ -140,6 +141,8 @@ public class Contend {
             while (waiter.getState() != Thread.State.BLOCKED) {
                 Thread.sleep(10);
             }
+            // It shows as blocked a moment before it starts to wait.
+            Thread.sleep(HOLD_MILLISECONDS);
             wasBlocked = true;
         }
         waiter.join();
