@@ -3,47 +3,22 @@
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import fs from "node:fs";
-import os from "node:os";
 import path from "node:path";
-import { after, before, describe, test } from "node:test";
+import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
-import { ascribe, launch, serve, settled } from "./harness.js";
-import { openPage, tableRows, valueOf } from "./page.js";
+import { ascribe, blankPage, forEachBackend, openPage, scratch, settled, setUp, write } from "./harness.js";
+import { tableRows, valueOf } from "./page.js";
 
 const MODULES = path.resolve(import.meta.dirname, "../node_modules");
 const MARKUP = "<img src=x onerror=document.body.remove()>";
-const work = fs.mkdtempSync(path.join(os.tmpdir(), "ascribe-web-"));
 const [old, now] = [
   write("old", "main;parse 3000\nmain;render 5000\nmain;gone 2000\n"),
   write("new", `main;parse;${MARKUP} 3000\nmain;parse 3000\nmain;render 5020\n`),
 ];
-let browser;
 
-function write(name, text) {
-  fs.writeFileSync(path.join(work, name), text);
-  return path.join(work, name);
-}
-
-before(async () => (browser = await launch()));
-
-after(async () => {
-  await browser?.close();
-  fs.rmSync(work, { recursive: true });
-});
-
-async function served(context) {
-  const server = await serve(now, "--base", old);
-  context.after(server.stop);
-  return server.url;
-}
-
-function exported() {
-  ascribe("export", now, "--base", old, "--format", "html", "-o", `${now}.html`);
-  return pathToFileURL(`${now}.html`).href;
-}
+setUp();
 
 /** The tint of the graph's second level of frames, at a share of its width. */
 function tintAt(page, share) {
@@ -57,35 +32,33 @@ function tintAt(page, share) {
   );
 }
 
-for (const backend of [served, exported]) {
-  describe(backend.name, () => {
-    test("the graph colours only what changed, and zooms", async (context) => {
-      const page = await openPage(context, browser, `${await backend(context)}#icicle=1`);
-      assert.equal(await valueOf(page, "#change"), 1020);
-      assert.deepEqual([await tintAt(page, 0.2), await tintAt(page, 0.9)], ["grey", "red"]);
-      await page.check("#before");
-      await settled(page);
-      assert.equal(await tintAt(page, 0.9), "blue");
-      await page.click("#flame", { position: { x: 800, y: 2 * 19 + 5 } });
-      await settled(page);
-      await page.uncheck("#before");
-      await settled(page);
-      assert.match(await page.textContent("#details"), /parse.*3,000 → 6,000: \+3,000 \(\+30\.0%\), beyond/);
-    });
-
-    test("the table agrees with the terminal, normalised or not", async (context) => {
-      const page = await openPage(context, browser, `${await backend(context)}#view=changes`);
-      for (const options of [[], ["--normalise"]]) {
-        await page.setChecked("#normalise", options.length > 0);
-        await settled(page);
-        const { methods } = JSON.parse(ascribe("diff", old, now, "--json", ...options));
-        const expected = methods.map((row) => [row.name, row.self.delta, row.total.delta]);
-        assert.deepEqual(await tableRows(page, "#changes"), expected);
-      }
-      assert.equal(await page.locator("img").count(), 0);
-    });
+forEachBackend((backend) => {
+  test("the graph colours only what changed, and zooms", async (context) => {
+    const page = await openPage(context, backend(now, "--base", old), "icicle=1");
+    assert.equal(await valueOf(page, "#change"), 1020);
+    assert.deepEqual([await tintAt(page, 0.2), await tintAt(page, 0.9)], ["grey", "red"]);
+    await page.check("#before");
+    await settled(page);
+    assert.equal(await tintAt(page, 0.9), "blue");
+    await page.click("#flame", { position: { x: 800, y: 2 * 19 + 5 } });
+    await settled(page);
+    await page.uncheck("#before");
+    await settled(page);
+    assert.match(await page.textContent("#details"), /parse.*3,000 → 6,000: \+3,000 \(\+30\.0%\), beyond/);
   });
-}
+
+  test("the table agrees with the terminal, normalised or not", async (context) => {
+    const page = await openPage(context, backend(now, "--base", old), "view=changes");
+    for (const options of [[], ["--normalise"]]) {
+      await page.setChecked("#normalise", options.length > 0);
+      await settled(page);
+      const { methods } = JSON.parse(ascribe("diff", old, now, "--json", ...options));
+      const expected = methods.map((row) => [row.name, row.self.delta, row.total.delta]);
+      assert.deepEqual(await tableRows(page, "#changes"), expected);
+    }
+    assert.equal(await page.locator("img").count(), 0);
+  });
+});
 
 describe("other readers", () => {
   const SAMPLES = [
@@ -101,9 +74,9 @@ describe("other readers", () => {
 
   test("speedscope saves again what it imported", async (context) => {
     ascribe("export", profile, "--format", "speedscope", "-o", `${profile}.speedscope.json`);
-    const page = await browser.newPage();
-    context.after(() => page.close());
+    const page = await blankPage();
     await page.route(/^https?:/, (route) => route.abort());
+    context.after(() => page.unrouteAll());
     await page.goto(pathToFileURL(path.join(MODULES, "speedscope/dist/release/index.html")).href);
     await page.setInputFiles("input[type=file]", `${profile}.speedscope.json`);
     const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Export").click()]);
@@ -112,7 +85,7 @@ describe("other readers", () => {
 
   test("the Firefox Profiler finds each function's time", { timeout: 90_000 }, async (context) => {
     ascribe("export", profile, "--format", "firefox", "-o", `${profile}.firefox.json`);
-    const env = { ...process.env, PROFILER_CLI_SESSION_DIR: work, PROFILER_CLI_NO_SYMBOLICATE: "1" };
+    const env = { ...process.env, PROFILER_CLI_SESSION_DIR: scratch(""), PROFILER_CLI_NO_SYMBOLICATE: "1" };
     const cli = path.join(MODULES, ".bin/profiler-cli");
     // Its `load` starts this daemon too, but gives it only half a second.
     const daemon = spawn(cli, ["--daemon", `${profile}.firefox.json`, "--session", "test"], { env, stdio: "ignore" });

@@ -1,27 +1,5 @@
 // Reads the page as the tests need it.
 
-import assert from "node:assert/strict";
-import { SCREEN, settled } from "./harness.js";
-
-/** Opens a page for one test, which fails if the page throws or asks for anything beyond its own address. */
-export async function openPage(context, browser, url) {
-  const page = await browser.newPage({ viewport: SCREEN });
-  const [faults, home] = [[], url.split("#")[0]];
-  page.setDefaultTimeout(15_000);
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on(
-    "request",
-    (request) => [home, "data:"].some((start) => request.url().startsWith(start)) || faults.push(request.url()),
-  );
-  context.after(async () => {
-    await page.close();
-    assert.deepEqual(faults, []);
-  });
-  await page.goto(url);
-  await settled(page);
-  return page;
-}
-
 export function parameter(page, key) {
   return new URLSearchParams(new URL(page.url()).hash.slice(1)).get(key);
 }

@@ -1,39 +1,20 @@
 // Goes from a variable to its site, fields and lines, and back, on a real recording that is served and exported.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import fs from "node:fs";
-import os from "node:os";
 import path from "node:path";
-import { after, before, test } from "node:test";
-import { pathToFileURL } from "node:url";
-import { ascribe, launch, ROOT, serve, settled } from "./harness.js";
-import { openPage, parameter, tableRows, valueOf, valuesBy } from "./page.js";
+import { test } from "node:test";
+import { ROOT, ascribe, cc, forEachBackend, openPage, reportOf, scratch, settled, setUp } from "./harness.js";
+import { parameter, tableRows, valueOf, valuesBy } from "./page.js";
 
 const SOURCES = path.join(ROOT, "tests/truth/data");
-const work = fs.mkdtempSync(path.join(os.tmpdir(), "ascribe-variables-"));
-const [program, profile, exported] = ["variables", "profile", "profile.html"].map((name) => path.join(work, name));
-let browser, server, expected;
+const profile = scratch("profile");
 
-before(async () => {
-  execFileSync("cc", ["-O2", "-g", path.join(SOURCES, "variables.c"), "-o", program]);
-  ascribe("record", "-e", "data", "-o", profile, "--", program, "0.6");
-  ascribe("export", profile, "--format", "html", "--source", SOURCES, "-o", exported);
-  expected = JSON.parse(ascribe("report", profile, "--json")).variables.list;
-  [browser, server] = await Promise.all([launch(), serve(profile, "--source", SOURCES)]);
-});
+setUp(() => ascribe("record", "-q", "-e", "data", "-o", profile, "--", cc("tests/truth/data/variables.c"), "0.6"));
 
-after(async () => {
-  await Promise.all([browser?.close(), server?.stop()]);
-  fs.rmSync(work, { recursive: true });
-});
-
-for (const [backend, url] of [
-  ["served", () => server.url],
-  ["exported", () => pathToFileURL(exported).href],
-]) {
-  test(`${backend}: a variable leads to its site, fields, offsets and lines, and a line leads back`, async (context) => {
-    const page = await openPage(context, browser, `${url()}#view=variables&variable=grid`);
+forEachBackend((backend) => {
+  test("a variable leads to its site, fields, offsets and lines, and a line leads back", async (context) => {
+    const page = await openPage(context, backend(profile, "--source", SOURCES), "view=variables&variable=grid");
+    const expected = reportOf(profile).variables.list;
     const follow = async (selector) => {
       await page.locator(selector).first().click();
       await settled(page);
@@ -60,4 +41,4 @@ for (const [backend, url] of [
     await follow('#source .chip:text-is("grid")');
     assert.equal(await page.textContent("#variable h2"), "grid");
   });
-}
+});

@@ -1,3 +1,5 @@
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -8,26 +10,28 @@ import java.util.regex.Pattern;
 
 /** A little of everything that the viewer shows: phases, recursion, garbage, a hot lock and an idle thread. */
 public class Shop {
+    private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
     private static final Pattern ORDER = Pattern.compile("(\\w+)-(\\d+)");
     private static final Map<String, Long> stock = new HashMap<>();
     private static volatile long sink;
 
     public static void main(String[] args) throws Exception {
-        long phase = (long) (Double.parseDouble(args[0]) * 1e9 / 3);
         ExecutorService mailer = Executors.newSingleThreadExecutor(task -> new Thread(task, "mailer"));
         mailer.submit(() -> {});
-        repeat(phase, Shop::loadCatalogue);
+        repeat(300, Shop::loadCatalogue);
         List<Thread> tills = new ArrayList<>();
         for (int number = 1; number <= 3; number++) {
-            tills.add(new Thread(() -> repeat(2 * phase, Shop::sell), "till-" + number));
+            tills.add(new Thread(() -> repeat(300, Shop::sell), "till-" + number));
         }
         tills.forEach(Thread::start);
         for (Thread till : tills) till.join();
         mailer.shutdown();
     }
 
-    static void repeat(long nanoseconds, Runnable work) {
-        for (long end = System.nanoTime() + nanoseconds; System.nanoTime() < end; ) work.run();
+    /** By the thread's CPU time, so that a busy machine gives as many samples. */
+    static void repeat(long milliseconds, Runnable work) {
+        long end = THREADS.getCurrentThreadCpuTime() + milliseconds * 1_000_000;
+        while (THREADS.getCurrentThreadCpuTime() < end) work.run();
     }
 
     static void loadCatalogue() {
