@@ -24,5 +24,6 @@ mod sources;
 mod spans;
 mod spark;
 mod tags;
+mod together;
 mod truth;
 mod unprivileged;

@@ -6,6 +6,7 @@
 
 mod capture;
 mod decode;
+mod distortion;
 mod doctor;
 mod error;
 mod naming;

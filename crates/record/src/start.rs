@@ -136,6 +136,7 @@ impl Capture {
             )
         }));
         notes.extend(options.warning.clone());
+        notes.extend(crate::distortion::notes(options));
         let setting = Setting {
             root,
             is_tracked: self.sampler.is_some(),

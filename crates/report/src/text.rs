@@ -44,14 +44,15 @@ pub fn render(report: &Report, terminal: Terminal, verbose: bool) -> String {
 pub fn summary(report: &Report, terminal: Terminal) -> String {
     let mut page = Page::new(terminal);
     quality(&mut page, report, false);
-    if let Some(variables) = &report.variables {
-        crate::variables::table(&mut page, variables);
-    } else if let Some(summary) = report.device.as_ref().filter(|summary| !summary.kernels.is_empty()) {
-        crate::device::brief(&mut page, summary);
-    } else if report.total != 0 {
+    let device = report.device.as_ref().filter(|summary| !summary.kernels.is_empty());
+    // The other two tables tell nothing of these metrics.
+    let is_about_time = [metric::CPU, metric::WALL].contains(&report.metric);
+    if report.total != 0 && (is_about_time || report.variables.is_none() && device.is_none()) {
         let hot = report.methods.iter().take_while(|row| row.own != 0).count();
         table(&mut page, report, &report.methods[..hot], &format!("method ({})", report.metric));
     }
+    report.variables.iter().for_each(|variables| crate::variables::table(&mut page, variables));
+    device.into_iter().for_each(|summary| crate::device::brief(&mut page, summary));
     report.parallel.iter().for_each(|it| crate::parallel::section(&mut page, it));
     page.text
 }
