@@ -18,6 +18,10 @@ fn main() {
     println!("cargo::rerun-if-env-changed=JAVA_HOME");
     let out = PathBuf::from(variable("OUT_DIR"));
     let target = variable("TARGET");
+    // The crates that this one depends on refuse other targets, in one line.
+    if ["ARCH", "OS", "ENV"].map(|part| variable(&format!("CARGO_CFG_TARGET_{part}"))) != ["x86_64", "linux", "gnu"] {
+        return;
+    }
     let status = Command::new(variable("CARGO"))
         .args(["rustc", "--locked", "--lib", "--manifest-path", "../agent/Cargo.toml", "--profile", "agent"])
         .args(["--target", &target, "--target-dir"])

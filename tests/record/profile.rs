@@ -8,7 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::programs::succeed;
-use crate::run::ASCRIBE;
+use crate::run::{ASCRIBE, eventually};
 
 pub struct Profile {
     pub path: PathBuf,
@@ -61,6 +61,12 @@ impl Profile {
         let output = Command::new(ASCRIBE).args(["report", "--json", "--top", "1"]).arg(&self.path).output().unwrap();
         serde_json::from_slice::<Value>(&output.stdout)
             .map_or(0, |report| report["quality"]["samples"].as_u64().unwrap())
+    }
+
+    /// While it is being recorded: waits until a stack holds `frames`.
+    pub fn await_stack(&self, query: &str, frames: &[&str]) {
+        let has_stack = || self.samples_so_far() > 0 && self.stacks(query).with(frames).total() > 0.0;
+        eventually(&format!("a stack holds {frames:?}"), has_stack);
     }
 
     pub fn status(&self) -> String {

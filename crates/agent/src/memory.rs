@@ -38,6 +38,11 @@ pub fn is_permitted() -> bool {
     word(&raw const READABLE as usize).is_some()
 }
 
+/// The agent's own file name. Its directory is spelt differently in each variable that leads to it.
+pub fn own_file_name() -> Option<&'static [u8]> {
+    library_at(own_file_name as *const c_void)?.to_bytes().rsplit(|&byte| byte == b'/').next()
+}
+
 /// The path of the loaded library that holds `address`.
 pub fn library_at(address: *const c_void) -> Option<&'static CStr> {
     // SAFETY: zero is a valid Dl_info. The agent asks only about libraries that stay loaded, and so do their names.

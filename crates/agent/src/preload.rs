@@ -25,9 +25,8 @@ pub fn is_active() -> bool {
 }
 
 pub fn is_preloaded() -> Option<bool> {
-    let own_path = memory::library_at(on_load as *const c_void)?.to_bytes();
-    let list = std::env::var_os("LD_PRELOAD")?;
-    Some(list.as_bytes().split(|byte| b": ".contains(byte)).any(|path| path == own_path))
+    let (own_name, list) = (memory::own_file_name()?, std::env::var_os("LD_PRELOAD")?);
+    Some(list.as_bytes().split(|byte| b": ".contains(byte)).any(|path| path.ends_with(own_name)))
 }
 
 extern "C" fn on_load() {

@@ -1,7 +1,10 @@
 //! The variables that have OpenCL's loader and CUDA's driver load the agent.
 
 use std::ffi::OsString;
+use std::fs::{DirBuilder, File};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 
@@ -61,8 +64,13 @@ fn vendors_with(library: &Path, original: &Path) -> Option<PathBuf> {
         if attempt % 2 == 1 {
             files.reverse();
         }
-        let write = |(name, content): &(OsString, Vec<u8>)| fs::write(draft.join(name), content);
-        if fs::create_dir(&draft).and_then(|()| files.iter().try_for_each(write)).is_ok() && is_right(&draft) {
+        // They name libraries to load, so no umask may let others change them.
+        let write = |(name, content): &(OsString, Vec<u8>)| {
+            File::options().write(true).create_new(true).mode(0o644).open(draft.join(name))?.write_all(content)
+        };
+        if DirBuilder::new().mode(0o755).create(&draft).and_then(|()| files.iter().try_for_each(write)).is_ok()
+            && is_right(&draft)
+        {
             // Another recorder may have been first.
             let _ = fs::rename(&draft, &directory);
         }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, process};
@@ -19,6 +19,9 @@ pub(crate) const NAME: &str = env!("AGENT_NAME");
 /// The allocator's functions, which jump into the agent.
 const SHIM: (&str, &[u8]) = (env!("SHIM_NAME"), include_bytes!(concat!(env!("OUT_DIR"), "/shim.so")));
 
+/// What glibc's loader may put for `${PLATFORM}` on x86-64.
+const PLATFORMS: [&str; 3] = ["x86_64", "haswell", "xeon_phi"];
+
 /// Whether a path in a process's memory map is the agent's, be it a file or a memfd.
 pub fn is_agent(path: &str) -> bool {
     path.contains("libascribe-agent-")
@@ -27,9 +30,11 @@ pub fn is_agent(path: &str) -> bool {
 /// Returns the path of the agent, which is never deleted: a JVM does not start if its `-agentpath` is missing, and
 /// programs outlive their recorder.
 pub(crate) fn install() -> Result<PathBuf, Error> {
-    let mut failures = Vec::new();
-    for directory in directories() {
-        match install_in(&directory) {
+    let (chosen, mut failures) = (env::var_os("ASCRIBE_AGENT_DIR"), Vec::new());
+    for directory in chosen.as_ref().map_or_else(directories, |chosen| vec![chosen.into()]) {
+        // Whoever names a place vouches for the way to it.
+        let checked = if chosen.is_some() { Ok(directory.clone()) } else { with_trusted_parents(&directory) };
+        match checked.and_then(|directory| install_in(&directory)) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{}: {error}", directory.display())),
         }
@@ -39,12 +44,28 @@ pub(crate) fn install() -> Result<PathBuf, Error> {
 
 /// Shared directories come before the home, which a child that changes its user may be unable to enter.
 fn directories() -> Vec<PathBuf> {
-    if let Some(chosen) = env::var_os("ASCRIBE_AGENT_DIR") {
-        return vec![chosen.into()];
-    }
     let own = format!("ascribe-{}", geteuid().as_raw());
     let shared = ["/var/tmp", "/tmp", "/dev/shm"].map(|parent| Path::new(parent).join(&own));
     shared.into_iter().chain(env::home_dir().map(|home| home.join(".cache/ascribe"))).collect()
+}
+
+/// `directory` without links on the way to it, unless another user could rename it or a parent, and put their own there.
+fn with_trusted_parents(directory: &Path) -> io::Result<PathBuf> {
+    const STICKY: u32 = 0o1000;
+    // In a user namespace, the machine's root has another number.
+    let trusted = [0, geteuid().as_raw(), fs::metadata("/")?.uid()];
+    let existing = directory.ancestors().skip(1).find(|path| path.exists()).ok_or(io::ErrorKind::NotFound)?;
+    let real = existing.canonicalize()?;
+    for parent in real.ancestors() {
+        let metadata = fs::symlink_metadata(parent)?;
+        let is_shared = metadata.mode() & 0o022 != 0;
+        // What is missing of the way could be made by another user first.
+        let is_guarded = metadata.mode() & STICKY != 0 && (parent != real || directory.parent() == Some(existing));
+        if !trusted.contains(&metadata.uid()) || is_shared && !is_guarded {
+            return Err(io::Error::other(format!("another user can change {}", parent.display())));
+        }
+    }
+    Ok(real.join(directory.strip_prefix(existing).map_err(io::Error::other)?))
 }
 
 fn install_in(directory: &Path) -> io::Result<PathBuf> {
@@ -54,12 +75,24 @@ fn install_in(directory: &Path) -> io::Result<PathBuf> {
         return Err(io::Error::other("the path has a space, a quote, ':', '=' or '$'"));
     }
     prepare(&directory)?;
+    // They may be there already, and `for_preloading` does without them.
+    PLATFORMS.iter().for_each(|name| _ = symlink(".", directory.join(name)));
     write(&directory, SHIM)?;
     write(&directory, (NAME, BYTES))
 }
 
 pub(crate) fn shim_beside(agent: &Path) -> PathBuf {
     agent.with_file_name(SHIM.0)
+}
+
+/// A path to `library` that only glibc's loader can follow. musl's would find a plain one, miss what the library needs,
+/// and refuse to start the program. It does not expand the token, and silently skips what it cannot find.
+pub(crate) fn for_preloading(library: &Path) -> String {
+    // SAFETY: the call only reads the auxiliary vector.
+    let is_token_known = unsafe { libc::getauxval(libc::AT_PLATFORM) } != 0;
+    let has_links = PLATFORMS.iter().all(|name| library.with_file_name(name).exists());
+    let directory = library.with_file_name(if is_token_known && has_links { "${PLATFORM}" } else { "" });
+    directory.join(library.file_name().unwrap_or_default()).display().to_string()
 }
 
 fn write(directory: &Path, (name, bytes): (&str, &[u8])) -> io::Result<PathBuf> {
@@ -70,7 +103,7 @@ fn write(directory: &Path, (name, bytes): (&str, &[u8])) -> io::Result<PathBuf> 
         return Ok(path);
     }
     let draft = directory.join(format!(".draft-{}-{}", process::id(), ascribe_wire::now()));
-    let written = File::create_new(&draft).and_then(|mut file| {
+    let written = File::options().write(true).create_new(true).mode(0o500).open(&draft).and_then(|mut file| {
         file.write_all(bytes)?;
         file.set_permissions(Permissions::from_mode(0o555))?;
         fs::rename(&draft, &path)
@@ -113,6 +146,17 @@ mod tests {
         assert_eq!(install_in(&directory).unwrap(), path);
         assert!(fs::read(&path).unwrap() == BYTES && is_agent(path.to_str().unwrap()));
         assert!([path, directory].iter().all(|path| path.metadata().unwrap().mode() & 0o555 == 0o555));
+    }
+
+    #[test]
+    fn a_parent_that_others_can_change_is_refused() {
+        let parent = tempfile::tempdir().unwrap();
+        let is_trusted = |mode, below| {
+            fs::set_permissions(&parent, Permissions::from_mode(mode)).unwrap();
+            with_trusted_parents(&parent.path().join(below)).is_ok()
+        };
+        assert!(is_trusted(0o755, ".cache/new") && is_trusted(0o1777, "new"));
+        assert!(!is_trusted(0o777, "new") && !is_trusted(0o1777, ".cache/new"));
     }
 
     #[test]

@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{env, fs, io};
 
+use ascribe_wire::calls::Arena;
 use ascribe_wire::{Config, Invitation, Message, Ring};
 use rustix::event::epoll;
 use rustix::io::Errno;
@@ -58,9 +59,11 @@ impl Listener {
         ];
         let config = &self.invitation.config;
         if config.cpu_timer.is_some() || config.calls.is_some() || config.follows_heap() {
+            let [shim, agent] =
+                [&library::shim_beside(&self.library), &self.library].map(|it| library::for_preloading(it));
             variables.push(match config.follows_heap() {
-                true => preloaded_first(&format!("{}:{library}", library::shim_beside(&self.library).display())),
-                false => extended("LD_PRELOAD", ":", &library.to_string()),
+                true => preloaded_first(&format!("{shim}:{agent}")),
+                false => extended("LD_PRELOAD", ":", &agent),
             });
             // AddressSanitizer otherwise refuses to start behind a preloaded library.
             variables.push(extended("ASAN_OPTIONS", ":", "verify_asan_link_order=0"));
@@ -104,6 +107,9 @@ impl Listener {
             _ => None,
         });
         let ring = file.filter(|_| bytes == hello).and_then(|file| Ring::map(file.as_fd()).ok());
+        // The target chooses the size, and reading a tree takes memory in proportion.
+        let budget = self.invitation.config.calls.as_ref().map_or(0, |calls| calls.budget.max(Arena::SMALLEST_BUDGET));
+        let ring = ring.filter(|ring| ring.arena().is_none_or(|arena| size_of_val(arena.nodes()) as u64 <= budget));
         Ok(peer_pid(connection.as_fd()).zip(ring).map(|(pid, ring)| Channel::new(pid, ring)))
     }
 }

@@ -1,11 +1,12 @@
 //! Perf events, BPF, /proc and another process's memory. Most of the recorder's `unsafe` is here.
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("ascribe records on x86-64 Linux only");
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
+compile_error!("ascribe builds only for x86-64 Linux with glibc");
 
 pub mod bpf;
 pub mod cgroup;
 pub mod clock;
+pub mod files;
 pub mod launch;
 mod mapping;
 pub mod memory;
@@ -13,8 +14,12 @@ pub mod numa;
 pub mod perf;
 pub mod proc;
 pub mod signals;
+mod truncation;
+mod user;
 mod x86_64;
 
+pub use truncation::survive_truncated_files;
+pub use user::User;
 pub use x86_64::RegisterFile;
 
 /// A process or thread id in the recorder's PID namespace.

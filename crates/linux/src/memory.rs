@@ -1,8 +1,10 @@
 //! Another process's memory, without stopping or tracing it.
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 
-use crate::{Pid, checked};
+use crate::{Pid, checked, proc};
 
 const MAX_VECTORS: usize = 1024;
 
@@ -65,7 +67,25 @@ impl ProcessMemory {
         words
     }
 
+    /// Call it before reading what decides where to write.
+    pub fn writer(&self) -> MemoryWriter {
+        let file = proc::directory(self.pid as Pid).and_then(|it| File::options().write(true).open(it.join("mem")));
+        MemoryWriter { pid: self.pid, file: file.ok() }
+    }
+}
+
+/// Writes to the program that the process ran when this was made, and not to a set-user-id one that it runs by now.
+pub struct MemoryWriter {
+    pid: libc::pid_t,
+    /// Another user's needs CAP_DAC_OVERRIDE. Without it, the write goes by pid.
+    file: Option<File>,
+}
+
+impl MemoryWriter {
     pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        if let Some(file) = &self.file {
+            return file.write_all_at(bytes, address);
+        }
         let (local, remote) = (vector(bytes.as_ptr() as u64, bytes.len()), vector(address, bytes.len()));
         // SAFETY: the kernel only reads `bytes` here, and checks the remote range itself.
         checked(unsafe { libc::process_vm_writev(self.pid, &local, 1, &remote, 1, 0) }).map(drop)

@@ -20,17 +20,20 @@ enum Storage {
 pub struct Bytes(Arc<Storage>);
 
 impl Bytes {
-    pub fn of_file(mut file: &File) -> io::Result<Self> {
+    pub fn of_file(file: &File) -> io::Result<Self> {
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Err(io::ErrorKind::InvalidInput.into());
         }
         if metadata.len() <= LARGEST_COPIED {
-            let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes)?;
+            // No further than its length: a file may grow, and some of /proc claim none and never end.
+            let mut bytes = Vec::with_capacity(metadata.len() as usize);
+            file.take(metadata.len()).read_to_end(&mut bytes)?;
             return Ok(bytes.into());
         }
-        // SAFETY: sound while nobody rewrites the file in place, which would also break the programs that run it.
+        // SAFETY: the mapping's place and length are fixed, and readers check every offset against that length. So a
+        // file that is rewritten in place gives wrong values, and no access outside it. The recorder also survives one
+        // that is cut short.
         Ok(Self(Arc::new(Storage::Mapped(unsafe { Mmap::map(file)? }))))
     }
 
@@ -64,7 +67,7 @@ impl fmt::Debug for Bytes {
     }
 }
 
-// SAFETY: the bytes lie behind the `Arc` and are never changed or moved while it lives.
+// SAFETY: the bytes lie behind the `Arc`, and keep their address while it lives.
 unsafe impl gimli::StableDeref for Bytes {}
 // SAFETY: a clone shares the same `Arc`.
 unsafe impl gimli::CloneStableDeref for Bytes {}

@@ -4,8 +4,10 @@
 
 mod bytes;
 mod cfi;
+mod files;
 mod memory;
 mod module;
+mod platform;
 mod space;
 mod stack;
 mod symbols;
@@ -13,8 +15,10 @@ mod walk;
 pub mod x86_64;
 
 pub use bytes::Bytes;
+pub use files::Files;
 pub use memory::{Memory, Snapshot};
 pub use module::{Module, ModuleId, Origin};
+pub use platform::Platform;
 pub use space::{AddressSpace, ModuleSource, NativeUnwinder, Region};
 pub use stack::Stack;
 pub use symbols::{Location, PerfMap, Section, SymbolTable, Symbolizer, demangle};

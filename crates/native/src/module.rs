@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
@@ -9,7 +10,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable};
 
 use crate::cfi::UnwindTables;
 use crate::memory::copy_prefix;
-use crate::{Bytes, Memory};
+use crate::{Bytes, Files, Memory};
 
 const PAGE: u64 = 4096;
 
@@ -21,8 +22,8 @@ pub struct ModuleId(pub u32);
 pub struct Origin {
     /// As the process sees it.
     pub path: PathBuf,
-    /// The process's root directory, as we see it.
-    pub root: PathBuf,
+    /// Without them, only the module's own bytes are read.
+    pub files: Option<Arc<dyn Files>>,
     /// The address of the ELF header, if the bytes were copied from the process and so have been relocated.
     pub loaded_at: Option<u64>,
 }

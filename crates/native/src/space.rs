@@ -8,11 +8,13 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::cfi::Rule;
-use crate::x86_64::{Moment, Recipe, Register, Value, Verdict, follows_call, simulate};
-use crate::{Cursor, Entered, Failure, Memory, Module, RawFrame, Stack, Step, Unwinder, Walk};
+use crate::x86_64::{Moment, Recipe, Register, Value, Verdict, follows_call, last_call, simulate};
+use crate::{Cursor, Entered, Failure, Memory, Module, RawFrame, Stack, Step, SymbolTable, Unwinder, Walk};
 
 const MAX_CACHED_SITES: usize = 100_000;
 const SIMULATION_BUDGET: usize = 1000;
+/// A longer jump is taken to leave the function.
+const NEARBY: u64 = 1 << 16;
 /// The dynamic loader's entry point is assembly without unwind information, and no longer than this.
 const ENTRY_CODE_BYTES: u64 = 128;
 
@@ -43,7 +45,8 @@ enum Shape {
     Described(Rule),
     /// No unwind information, and what simulating the code gave.
     Undescribed(Option<Recipe>),
-    ProcessEntry,
+    /// The oldest frame of a process or a thread.
+    Root,
 }
 
 /// What is known about one instruction.
@@ -126,9 +129,20 @@ pub struct NativeUnwinder<'a> {
     pub memory: &'a dyn Memory,
 }
 
-fn simulate_to_return(code: &dyn Memory, pc: u64) -> Option<Recipe> {
-    const REACH: u64 = 1 << 16;
-    simulate(code, pc.saturating_sub(REACH)..pc.saturating_add(REACH), pc, SIMULATION_BUDGET, |moment, machine| {
+/// musl has no unwind tables, and its first frames never return.
+fn starts_musl_thread(module: &Module, pc: u64) -> bool {
+    let Some(call) = last_call(module, pc) else { return false };
+    if module.name() == "libc.so" || module.name().starts_with("ld-musl") {
+        return true;
+    }
+    // In a static program, the code may be anyone's.
+    let ends =
+        |symbols: SymbolTable| ["exit", "pthread_exit"].iter().any(|it| symbols.address_of(it) == Some(call.target));
+    module.is_program() && !module.has_interpreter() && SymbolTable::internal(module).map_or(call.is_padded, ends)
+}
+
+fn simulate_to_return(code: &dyn Memory, pc: u64, reach: u64) -> Option<Recipe> {
+    simulate(code, pc.saturating_sub(reach)..pc.saturating_add(reach), pc, SIMULATION_BUDGET, |moment, machine| {
         match moment {
             Moment::Return => Verdict::Found(machine.frameless()),
             // The first instruction of a PLT entry.
@@ -158,7 +172,7 @@ impl NativeUnwinder<'_> {
         // A call may be the last instruction of its function.
         let inside = pc.wrapping_sub(is_return_address.into());
         let Some((module, bias)) = self.space.module_at(inside, self.modules) else {
-            let shape = Shape::Undescribed(simulate_to_return(self.memory, pc));
+            let shape = Shape::Undescribed(simulate_to_return(self.memory, pc, NEARBY));
             return Site { frame: RawFrame::Anonymous { address: inside }, shape };
         };
         let address = inside.wrapping_sub(*bias);
@@ -168,9 +182,14 @@ impl NativeUnwinder<'_> {
                 && address.wrapping_sub(module.entry) < ENTRY_CODE_BYTES
                 && module.is_program() =>
             {
-                Shape::ProcessEntry
+                Shape::Root
             }
-            None => Shape::Undescribed(simulate_to_return(&**module, pc.wrapping_sub(*bias))),
+            None if is_return_address && starts_musl_thread(module, pc.wrapping_sub(*bias)) => Shape::Root,
+            None => {
+                // A tail call can lead anywhere in the file.
+                let within = |reach| simulate_to_return(&**module, pc.wrapping_sub(*bias), reach);
+                Shape::Undescribed(within(NEARBY).or_else(|| within(u64::MAX)))
+            }
         };
         // A handler returns to the first instruction of the signal trampoline, which no call precedes.
         let is_trampoline = matches!(&shape, Shape::Described(rule) if rule.is_signal_frame);
@@ -218,7 +237,7 @@ impl Unwinder for NativeUnwinder<'_> {
         let site = self.site(cursor.registers.pc(), cursor.entered != Entered::Interrupted);
         walk.frames.push(site.frame);
         match &site.shape {
-            Shape::ProcessEntry => Ok(Step::Root),
+            Shape::Root => Ok(Step::Root),
             Shape::Described(rule) => {
                 if rule.needs_frame_pointer() && cursor.registers.bp().is_none() {
                     self.recover_frame_pointer(rule, cursor, stack).ok_or(Failure::NoUnwindInfo)?;

@@ -3,6 +3,7 @@
 use std::io;
 
 use ascribe_linux::Pid;
+use ascribe_native::Platform;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -16,6 +17,8 @@ pub enum Error {
     NotAProcess { tid: Pid, pid: Pid },
     #[error("may not read process {0}: run as its user, or with CAP_SYS_PTRACE")]
     NoAccess(Pid),
+    #[error("cannot record {target}: it is {platform}, and ascribe can walk only x86-64 stacks")]
+    Platform { target: String, platform: Platform },
     #[error("{what} needs perf events, and {why}")]
     PerfDenied { what: String, why: String },
     #[error("cannot count `{name}`: {why}")]

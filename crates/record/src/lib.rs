@@ -11,6 +11,7 @@ mod doctor;
 mod error;
 mod naming;
 mod options;
+mod platform;
 mod session;
 mod sources;
 mod start;

@@ -144,6 +144,7 @@ impl Watch<'_> {
 pub fn record(options: &Options, mut progress: impl FnMut(Progress)) -> Result<Outcome, Error> {
     let signals = Signals::block().map_err(Error::during("take over signals"))?;
     ascribe_linux::retain_freed_memory();
+    ascribe_linux::survive_truncated_files();
     let mut started = start(options, &signals)?;
     let begin = clock::monotonic() + options.delay.as_nanos() as u64;
     let stop_at = options.duration.map_or(u64::MAX, |duration| begin + duration.as_nanos() as u64);

@@ -10,11 +10,14 @@ use ascribe_linux::launch::{Child, Held};
 use ascribe_linux::signals::Signals;
 use ascribe_linux::{Pid, clock, proc};
 use ascribe_model::{Diagnostic, RunInfo};
+use ascribe_native::Platform;
 use rustc_hash::FxHashSet;
+use rustix::fs::Mode;
+use rustix::process::umask;
 
 use crate::capture::{Sampler, explain_perf_denial};
 use crate::naming::Chunks;
-use crate::{Engine, Error, Options, SourceKind, Target};
+use crate::{Engine, Error, Options, SourceKind, Target, platform};
 
 /// Shorter waits are sampled, and weighted up.
 const LOCK_THRESHOLD: Duration = Duration::from_micros(100);
@@ -154,6 +157,9 @@ impl Capture {
 }
 
 fn launch(command: &[OsString], options: &Options, signals: &Signals) -> Result<Started, Error> {
+    let name = command.first().cloned().unwrap_or_default();
+    let platform = platform::of_command(&name);
+    platform::check(platform, format!("`{}`", name.display()))?;
     let mut capture = Capture::choose(options)?;
     let (listener, no_agent) = match (Listener::new(&capture.agent), capture.need_for_agent()) {
         (Ok(listener), _) => (Some(listener), None),
@@ -162,7 +168,9 @@ fn launch(command: &[OsString], options: &Options, signals: &Signals) -> Result<
             (None, Some(format!("a JVM's last samples may be unnamed, since there is no agent: {cause}")))
         }
     };
-    let environment = listener.as_ref().map(Listener::environment).unwrap_or_default();
+    let mut environment = listener.as_ref().map(Listener::environment).unwrap_or_default();
+    // A JVM does not start if it cannot load its agent.
+    environment.retain(|(variable, _)| platform != Some(Platform::Musl) || variable != "JAVA_TOOL_OPTIONS");
     let held = Held::fork(command, environment, signals).map_err(Error::during("start a process"))?;
     let pid = held.pid();
     capture.follow(pid, &[pid])?;
@@ -196,8 +204,19 @@ fn check_attachable(pid: Pid) -> Result<(), Error> {
     }
 }
 
+/// Others may not learn from a profile what they could not from its process. They can still find it, and be told why
+/// it does not open.
+fn keep_new_files_private() {
+    let private = Mode::RGRP | Mode::WGRP | Mode::ROTH | Mode::WOTH;
+    umask(umask(private) | private);
+}
+
 fn attach(pid: Pid, options: &Options) -> Result<Started, Error> {
     check_attachable(pid)?;
+    platform::check(platform::of_process(pid), format!("process {pid}"))?;
+    if proc::user(pid).is_none_or(|user| !user.is_ours()) {
+        keep_new_files_private();
+    }
     let mut capture = Capture::choose(options)?;
     let chunks = Chunks::create(options, capture.info(options, proc::command_line(pid)))?;
     let mut notes = Vec::new();

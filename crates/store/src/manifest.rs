@@ -60,7 +60,9 @@ impl Manifest {
     /// Replaces the file in one step, so that a reader never sees half of it.
     pub fn write(&self, dir: &Path, sync: bool) -> Result<(), Error> {
         let write = || -> io::Result<()> {
-            let mut draft = File::create(dir.join(DRAFT))?;
+            // Never through a link that another user has put there.
+            let _ = fs::remove_file(dir.join(DRAFT));
+            let mut draft = File::create_new(dir.join(DRAFT))?;
             draft.write_all(format!("{}\n", serde_json::to_string_pretty(self)?).as_bytes())?;
             if sync {
                 draft.sync_data()?;

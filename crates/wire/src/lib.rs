@@ -3,6 +3,10 @@
 //! Each target shares one [`Ring`] with the recorder. Its first page is the [`Control`] block, and the rest carries
 //! records from any thread or signal handler of the target to the one reader.
 
+// The agent is built from this crate up, and its assembly would fail with pages of errors.
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
+compile_error!("ascribe builds only for x86-64 Linux with glibc");
+
 pub mod calls;
 mod config;
 pub mod control;

@@ -101,6 +101,15 @@ impl Ring {
         if check(seals)? & libc::F_SEAL_SHRINK == 0 || size < FILE_SIZE as i64 {
             return Err(io::ErrorKind::InvalidData.into());
         }
+        // SAFETY: all zeros is a valid `statfs`, and the call only fills it in.
+        let file_system = unsafe {
+            let mut found: libc::statfs = std::mem::zeroed();
+            check(libc::fstatfs(fd, &mut found)).map(|_| found.f_type)?
+        };
+        // Huge pages can be sealed too, and touching one faults when the machine has none left.
+        if file_system == libc::HUGETLBFS_MAGIC {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
         let rest = size as usize - FILE_SIZE;
         let arena = (rest > 0).then(|| Arena::map(file, FILE_SIZE, rest).map(Arc::new)).transpose()?;
         Ok(Ring { mapping: Mapping::new(file, 0, FILE_SIZE)?, arena })

@@ -1,8 +1,7 @@
 //! The flags of a running JVM, read from its memory. The command line would miss those from files and variables.
 
-use std::fs::File;
-
 use ascribe_jvm::VmStructs;
+use ascribe_linux::files::{Root, open_regular};
 use ascribe_linux::memory::ProcessMemory;
 use ascribe_native::{Bytes, Memory, Module, ModuleId, Origin, SymbolTable};
 
@@ -30,8 +29,8 @@ impl Flags {
         let code = &process.jvm_code;
         // The first needs privileges, but also finds a library that an upgrade has since replaced.
         let mapped = process.directory.join(format!("map_files/{:x}-{:x}", code.start, code.end));
-        let file = File::open(mapped).or_else(|_| File::open(process.directory.join(format!("root{}", code.path))));
-        let module = Module::parse(ModuleId(0), Origin::default(), Bytes::of_file(&file.ok()?).ok()?)?;
+        let file = open_regular(&mapped).or_else(|| Root::of(process.pid)?.open(code.path.as_ref()))?;
+        let module = Module::parse(ModuleId(0), Origin::default(), Bytes::of_file(&file).ok()?)?;
         let (symbols, bias) = (SymbolTable::exported(&module)?, module.bias(code.start, code.file_offset)?);
         let memory = Remote(ProcessMemory::new(process.pid));
         let structs = VmStructs::read(&memory, &|name| Some(symbols.address_of(name)?.wrapping_add(bias)))?;

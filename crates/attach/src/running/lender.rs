@@ -9,12 +9,13 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::ptr;
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
 
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::io::Errno;
 use rustix::net::SocketAddrUnix;
-use rustix::process::{Pid, WaitOptions};
+use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::portable;
@@ -26,6 +27,10 @@ use crate::{Error, library};
 const LIFELINE: RawFd = 0;
 const LIBRARY: RawFd = 1;
 const RING: RawFd = 2;
+
+/// The JVM's user can stop both processes, and must not stop the recorder with them.
+const START_PATIENCE: Duration = Duration::from_secs(20);
+const END_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Lender {
     /// The lender's parent, which waits for it.
@@ -71,6 +76,7 @@ impl Lender {
         let failed = Error::during::<io::Error>("start the process that lends the agent");
         let library = library_in_memory().map_err(&failed)?;
         let (lifeline, far_end) = UnixStream::pair().map_err(&failed)?;
+        lifeline.set_read_timeout(Some(START_PATIENCE)).map_err(&failed)?;
         let user_namespace = process.foreign_namespace("user");
         let plan = Plan {
             files: [far_end.as_raw_fd(), library.as_raw_fd(), ring.as_raw_fd()],
@@ -113,7 +119,13 @@ impl Lender {
 impl Drop for Lender {
     fn drop(&mut self) {
         let _ = self.lifeline.shutdown(std::net::Shutdown::Both);
-        let _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(self.child), WaitOptions::empty()));
+        let deadline = Instant::now() + END_PATIENCE;
+        while let Ok(None) = rustix::process::waitpid(Some(self.child), WaitOptions::NOHANG) {
+            if Instant::now() > deadline && rustix::process::kill_process(self.child, Signal::KILL).is_err() {
+                break;
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 

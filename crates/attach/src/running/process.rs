@@ -6,7 +6,9 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ascribe_linux::files::open_regular;
 use ascribe_linux::proc::{self, Mapping};
+use ascribe_native::Platform;
 use rustix::fs::{Mode, OFlags};
 
 use crate::{Error, library};
@@ -52,6 +54,9 @@ impl Process {
         }
         let jvm_code = maps.iter().find(|mapping| mapping.executable && mapping.path.ends_with("/libjvm.so"));
         let jvm_code = jvm_code.ok_or(Error::NotJvm(pid))?.clone();
+        if open_regular(&directory.join("exe")).and_then(|file| Platform::of_file(&file)) == Some(Platform::Musl) {
+            return Err(Error::Refused { pid, reason: format!("it is {}, and the agent needs glibc", Platform::Musl) });
+        }
         let root = rustix::fs::open(directory.join("root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         Ok(Process {
             pid,

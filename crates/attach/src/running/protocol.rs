@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use ascribe_linux::proc;
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, ResolveFlags, Uid};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
@@ -58,7 +59,10 @@ impl Endpoint {
         remove(&self.name);
         remove(&trigger);
         let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
-        let file = fs::openat(&self.directory, &trigger, flags, Mode::RUSR).map_err(|cause| Error::Refused {
+        // As its user, who may have mounted any directory as /tmp, and must not be given a file there.
+        let create = |_| fs::openat(&self.directory, &trigger, flags, Mode::RUSR);
+        let created = proc::user(pid).ok_or(Error::NoProcess(pid))?.act(create).unwrap_or(Err(Errno::PERM));
+        let file = created.map_err(|cause| Error::Refused {
             pid,
             reason: format!("it needs a /tmp that is writable, for its socket: {cause}"),
         })?;

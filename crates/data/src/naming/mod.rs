@@ -78,7 +78,8 @@ type Local = (Base, i64, Named);
 #[derive(Default)]
 pub struct Names {
     debug: FxHashMap<ModuleId, Option<Rc<DebugInfo>>>,
-    sources: FxHashMap<String, Option<Rc<str>>>,
+    /// By module too, since each may read other files.
+    sources: FxHashMap<(ModuleId, String), Option<Rc<str>>>,
     /// By module and the start of the symbol.
     statics: FxHashMap<(ModuleId, u64), Vec<(u64, Named)>>,
     /// By module and pc.

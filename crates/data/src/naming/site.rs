@@ -1,6 +1,5 @@
 //! Names a heap block by the first line of the program's own that keeps it.
 
-use std::fs::{self, File};
 use std::io::Read;
 use std::rc::Rc;
 
@@ -79,20 +78,22 @@ impl Call<'_> {
     }
 }
 
-fn read_source(path: &str) -> Option<Rc<str>> {
-    // Opening a FIFO would block.
-    fs::metadata(path).ok().filter(|metadata| metadata.is_file() && metadata.len() <= LARGEST_SOURCE)?;
+fn read_source(module: &Module, path: &str) -> Option<Rc<str>> {
+    let file = module.origin.files.as_ref()?.open(path.as_ref())?;
+    let len = Some(file.metadata().ok()?.len()).filter(|&len| len <= LARGEST_SOURCE)?;
     let mut bytes = Vec::new();
-    File::open(path).ok()?.take(LARGEST_SOURCE).read_to_end(&mut bytes).ok()?;
+    file.take(len).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into())
 }
 
 impl Names {
-    fn statement(&mut self, Location { file, line, .. }: &Location) -> Option<Statement> {
+    fn statement(&mut self, call: &Call) -> Option<Statement> {
+        let (Location { file, line, .. }, module) = (&call.location, call.frame.symbolizer.module());
         if self.sources.len() >= MAX_SOURCES {
             self.sources.clear();
         }
-        let text = self.sources.entry(file.clone()).or_insert_with(|| read_source(file)).as_ref()?;
+        let text =
+            self.sources.entry((module.id, file.clone())).or_insert_with(|| read_source(module, file)).as_ref()?;
         let extension = file.rsplit('.').next().unwrap_or_default();
         (*line != 0).then(|| Statement::at(text, *line, extension.starts_with(['f', 'F'])))
     }
@@ -129,7 +130,7 @@ impl Names {
             calls[skipped..].iter().filter(|call| !call.is_runtime() && call.location.line != 0).take(MOST_WRAPPERS)
         {
             let (Location { file, line, .. }, function) = (&call.location, self.function_of(call));
-            let statement = self.statement(&call.location).unwrap_or_else(|| {
+            let statement = self.statement(call).unwrap_or_else(|| {
                 // Without the source, a variable that is declared on the line has its name in the debug data.
                 let locals = function.iter().flat_map(|(_, function)| DebugInfo::locals(function));
                 let mut names: Vec<_> =

@@ -3,13 +3,16 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ascribe_linux::files::open_regular;
 use ascribe_model::{Id, Mode, Symbol, SymbolKind};
-use ascribe_native::{AddressSpace, Bytes, Module, ModuleId, ModuleSource, Origin, Region, Symbolizer, demangle};
+use ascribe_native::{
+    AddressSpace, Bytes, Files, Module, ModuleId, ModuleSource, Origin, Region, Symbolizer, demangle,
+};
 use rustc_hash::FxHashMap;
 
 use super::Sink;
@@ -30,10 +33,19 @@ pub(super) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// A path is the file's to choose, and opening a FIFO would block.
+/// A path is the imported file's to choose.
 pub(super) fn read_regular(path: &Path) -> Option<(u64, Bytes)> {
-    let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-    Some((metadata.ino(), Bytes::of_file(&File::open(path).ok()?).ok()?))
+    let file = open_regular(path)?;
+    Some((file.metadata().ok()?.ino(), Bytes::of_file(&file).ok()?))
+}
+
+#[derive(Debug)]
+struct OurFiles;
+
+impl Files for OurFiles {
+    fn open(&self, path: &Path) -> Option<File> {
+        open_regular(path)
+    }
 }
 
 #[derive(Default)]
@@ -65,8 +77,11 @@ impl Binaries {
         let own = Some(PathBuf::from(&region.path)).filter(|path| path.is_absolute());
         own.into_iter().chain(perf_cache).find_map(|place| {
             let (inode, bytes) = read_regular(&place)?;
-            let origin =
-                Origin { path: region.path.trim_matches(['[', ']']).into(), root: "/".into(), loaded_at: None };
+            let origin = Origin {
+                path: region.path.trim_matches(['[', ']']).into(),
+                files: Some(Arc::new(OurFiles)),
+                loaded_at: None,
+            };
             let module = Module::parse(ModuleId(self.modules.len() as u32), origin, bytes)?;
             // perf pads a short build id with zeros.
             let is_same = |expected: &String| {

@@ -18,7 +18,7 @@ pub use machine::{boot_id, host_name, online_cpus, peak_memory, raise_open_file_
 pub use maps::{Mapping, mappings};
 pub use task::{Blocked, Schedule, Stat, ThreadFiles};
 
-use crate::Pid;
+use crate::{Pid, User};
 
 /// True inside a new PID namespace that has not mounted a /proc of its own.
 static FOREIGN: LazyLock<bool> =
@@ -85,6 +85,13 @@ pub fn thread_group(tid: Pid) -> Option<Pid> {
 pub fn inner_id(pid: Pid, tid: Pid) -> Option<Pid> {
     let file = if pid == tid { "status".into() } else { format!("task/{tid}/status") };
     field(&read(pid, &file).ok()?, "NSpid")?.split_whitespace().last()?.parse().ok()
+}
+
+/// Whose rights the process has to files.
+pub fn user(pid: Pid) -> Option<User> {
+    let status = read(pid, "status").ok()?;
+    let ids = |name| field(&status, name).unwrap_or_default().split_whitespace().filter_map(|id| id.parse().ok());
+    Some(User { uid: ids("Uid").nth(3)?, gid: ids("Gid").nth(3)?, groups: ids("Groups").collect() })
 }
 
 pub fn command_line(pid: Pid) -> Vec<String> {

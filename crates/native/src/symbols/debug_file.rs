@@ -1,14 +1,15 @@
 //! Finds debug information that was split off a module, in the places that GDB documents.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
+use lzma_rust2::XzReader;
 use object::{Object, ObjectSection};
 
 use super::dwarf::parse;
-use crate::{Bytes, Module};
+use crate::{Bytes, Module, Origin};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 
@@ -17,13 +18,17 @@ pub(super) struct DebugFile {
     pub path: PathBuf,
 }
 
-/// The first of `paths` that `is_right`, looking under the process's root and then under ours.
-fn find(root: &Path, paths: impl IntoIterator<Item = PathBuf>, is_right: impl Fn(&Bytes) -> bool) -> Option<DebugFile> {
+/// The first of `paths` that `is_right`, looking under the process's root and then among this machine's debug files.
+fn find(
+    origin: &Origin,
+    paths: impl IntoIterator<Item = PathBuf>,
+    is_right: impl Fn(&Bytes) -> bool,
+) -> Option<DebugFile> {
+    let files = origin.files.as_ref()?;
     paths.into_iter().find_map(|path| {
-        let places = [root.join(path.strip_prefix("/").unwrap_or(&path)), path.clone()];
-        // Opening a FIFO would block.
-        let files = places.into_iter().filter(|place| fs::metadata(place).is_ok_and(|metadata| metadata.is_file()));
-        let bytes = files.filter_map(|place| Bytes::of_file(&File::open(place).ok()?).ok()).find(&is_right)?;
+        let is_global = path.starts_with(DEBUG_DIRECTORY) && !path.components().any(|it| it == Component::ParentDir);
+        let candidates = [files.open(&path), is_global.then(|| files.open_outside(&path)).flatten()];
+        let bytes = candidates.iter().flatten().filter_map(|file| Bytes::of_file(file).ok()).find(&is_right)?;
         Some(DebugFile { bytes, path })
     })
 }
@@ -40,31 +45,43 @@ fn path_of_build_id(id: &[u8]) -> Option<PathBuf> {
 
 /// A file of another build would give wrong names, so each candidate must have the build id or the checksum.
 pub(super) fn separate(module: &Module) -> Option<DebugFile> {
-    let (root, id) = (&module.origin.root, build_id(&module.bytes));
+    let (origin, id) = (&module.origin, build_id(&module.bytes));
     let same_build = |candidate: &Bytes| id.is_some() && build_id(candidate) == id;
-    find(root, id.and_then(path_of_build_id), same_build).or_else(|| {
+    find(origin, id.and_then(path_of_build_id), same_build).or_else(|| {
         let (name, checksum) = parse(&module.bytes)?.gnu_debuglink().ok()??;
         let directory = module.origin.path.parent()?;
         let global = Path::new(DEBUG_DIRECTORY).join(directory.strip_prefix("/").ok()?);
         let paths = [directory.into(), directory.join(".debug"), global].map(|it| it.join(OsStr::from_bytes(name)));
         let other_files = paths.into_iter().filter(|path| *path != module.origin.path);
-        find(root, other_files, |candidate| same_build(candidate) || crc32fast::hash(candidate) == checksum)
+        find(origin, other_files, |candidate| same_build(candidate) || crc32fast::hash(candidate) == checksum)
     })
 }
 
-pub(super) fn supplement(file: &DebugFile, root: &Path) -> Option<Bytes> {
+pub(super) fn supplement(file: &DebugFile, origin: &Origin) -> Option<Bytes> {
     let (name, id) = parse(&file.bytes)?.gnu_debugaltlink().ok()??;
     let paths = [file.path.parent()?.join(OsStr::from_bytes(name))].into_iter().chain(path_of_build_id(id));
-    find(root, paths, |candidate| build_id(candidate) == Some(id)).map(|file| file.bytes)
+    find(origin, paths, |candidate| build_id(candidate) == Some(id)).map(|file| file.bytes)
 }
 
 /// The compressed symbol table that Fedora and its relatives leave in stripped files.
 pub(super) fn embedded(module: &Module) -> Option<Bytes> {
-    const LARGEST: usize = 64 << 20;
-    let mut compressed = parse(&module.bytes)?.section_by_name(".gnu_debugdata")?.data().ok()?;
-    let mut file = vec![0; LARGEST];
-    let mut free = &mut file[..];
-    lzma_rs::xz_decompress(&mut compressed, &mut free).ok()?;
-    let len = LARGEST - free.len();
-    Some(file[..len].to_vec().into())
+    decompress(parse(&module.bytes)?.section_by_name(".gnu_debugdata")?.data().ok()?, 64 << 20).map(Bytes::from)
+}
+
+fn decompress(xz: &[u8], largest: u64) -> Option<Vec<u8>> {
+    const LARGEST_DICTIONARY_KIB: u32 = 128 << 10;
+    let mut file = Vec::new();
+    XzReader::new_mem_limit(xz, false, LARGEST_DICTIONARY_KIB).take(largest + 1).read_to_end(&mut file).ok()?;
+    (file.len() as u64 <= largest).then_some(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    #[test]
+    fn a_table_that_grows_beyond_the_limit_is_dropped() {
+        let xz = Command::new("sh").args(["-c", "head -c 100000 /dev/zero | xz"]).output().unwrap().stdout;
+        assert_eq!([100_000, 99_999].map(|largest| super::decompress(&xz, largest)), [Some(vec![0; 100_000]), None]);
+    }
 }

@@ -11,6 +11,9 @@ use crate::Bytes;
 
 /// A compressed section that would take more memory than this is left out.
 const LARGEST_DECOMPRESSED: u64 = 1 << 30;
+/// So is one that grows more than real DWARF does, unless it stays small.
+const MOST_GROWTH: u64 = 50;
+const ALWAYS_DECOMPRESSED: u64 = 32 << 20;
 
 pub type Section = EndianReader<LittleEndian, Bytes>;
 
@@ -29,7 +32,8 @@ pub(crate) fn debug_section(bytes: &Bytes, name: &str) -> Option<Section> {
             Section::new(bytes.clone(), LittleEndian).range(bytes.clamp(stored.offset, stored.compressed_size)),
         );
     }
-    let compressed = stored.data(&**bytes).ok().filter(|_| stored.uncompressed_size <= LARGEST_DECOMPRESSED)?;
+    let largest = stored.compressed_size.saturating_mul(MOST_GROWTH).clamp(ALWAYS_DECOMPRESSED, LARGEST_DECOMPRESSED);
+    let compressed = stored.data(&**bytes).ok().filter(|_| stored.uncompressed_size <= largest)?;
     Some(Section::new(compressed.decompress().ok()?.into_owned().into(), LittleEndian))
 }
 

@@ -19,6 +19,7 @@ pub use perf_map::PerfMap;
 pub use table::SymbolTable;
 
 use crate::Module;
+use crate::x86_64::function_reaches;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Location {
@@ -34,6 +35,7 @@ pub struct Symbolizer {
     module: Arc<Module>,
     /// The best first.
     tables: Vec<SymbolTable>,
+    has_all_symbols: bool,
     dwarf: Option<Dwarf>,
     plt: Vec<Range<u64>>,
 }
@@ -43,6 +45,7 @@ impl Symbolizer {
         let has_dwarf = dwarf::is_present(&module.bytes);
         let separate = if has_dwarf { None } else { debug_file::separate(&module) };
         let full = SymbolTable::full(&module.bytes).or_else(|| SymbolTable::full(&separate.as_ref()?.bytes));
+        let has_all_symbols = full.is_some();
         let tables = match full {
             Some(full) => vec![full],
             None => {
@@ -52,11 +55,11 @@ impl Symbolizer {
         };
         let own = debug_file::DebugFile { bytes: module.bytes.clone(), path: module.origin.path.clone() };
         let dwarf = separate.or(has_dwarf.then_some(own)).and_then(|file| {
-            let supplement = debug_file::supplement(&file, &module.origin.root);
+            let supplement = debug_file::supplement(&file, &module.origin);
             Dwarf::load(&file.bytes, supplement.as_ref())
         });
         let plt = [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|name| module.section(name)).collect();
-        Self { module, tables, dwarf, plt }
+        Self { module, tables, has_all_symbols, dwarf, plt }
     }
 
     pub fn module(&self) -> &Module {
@@ -98,7 +101,13 @@ impl Symbolizer {
             locations.push(Location::default());
         }
         let outermost = &mut locations[0].function;
-        match self.tables.iter().find_map(|table| table.name_at(address)) {
+        // Without the full table, the next symbol may be many functions away.
+        let reaches = |start| {
+            self.has_all_symbols
+                || self.module.function_at(address).is_some_and(|it| it.start == start)
+                || function_reaches(&*self.module, start, address)
+        };
+        match self.tables.iter().find_map(|table| table.name_at(address, reaches)) {
             Some(symbol) => *outermost = demangle(&symbol),
             None if outermost.is_empty() => *outermost = self.unnamed(address),
             None => {}

@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+/// Beyond these, names are cut and new code goes unnamed.
+const LONGEST_NAME: usize = 512;
+const MOST_FUNCTIONS: usize = 1 << 21;
+
 #[derive(Default)]
 pub struct PerfMap {
     /// By start address, with the end address.
@@ -25,7 +29,9 @@ impl PerfMap {
             {
                 self.functions.remove(&old);
             }
-            self.functions.insert(start, (end, name.into()));
+            if self.functions.len() < MOST_FUNCTIONS {
+                self.functions.insert(start, (end, name.chars().take(LONGEST_NAME).collect()));
+            }
         }
         whole
     }

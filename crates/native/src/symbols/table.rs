@@ -134,11 +134,13 @@ impl SymbolTable {
         (address - start < size).then(|| (String::from_utf8_lossy(self.name(name)), start..start.saturating_add(size)))
     }
 
-    pub(crate) fn name_at(&self, address: u64) -> Option<Cow<'_, str>> {
+    /// `reaches` says whether a function without a size, which starts at its argument, goes on to `address`.
+    pub(crate) fn name_at(&self, address: u64, reaches: impl Fn(u64) -> bool) -> Option<Cow<'_, str>> {
         let is_function = |it: &&Sym64<LE>| it.st_type() == elf::STT_FUNC || it.st_type() == elf::STT_GNU_IFUNC;
         let functions = self.functions.get_or_init(|| self.sorted(is_function));
         let function = functions[..functions.partition_point(|function| function.start <= address)].last()?;
         let size = if function.size == 0 { LONGEST_SIZELESS } else { function.size };
-        (address - function.start < size).then(|| String::from_utf8_lossy(self.name(function.name)))
+        (address - function.start < size && (function.size != 0 || reaches(function.start)))
+            .then(|| String::from_utf8_lossy(self.name(function.name)))
     }
 }

@@ -1,6 +1,7 @@
 //! The thread that follows processes, walks their samples' stacks, and offers each to the sources.
 
 mod access;
+mod agentless;
 mod agents;
 mod census;
 mod changes;
@@ -187,6 +188,7 @@ impl Decoder {
     fn finish(&mut self) {
         self.exact.stop(&mut self.world);
         self.world.pids().into_iter().for_each(|pid| self.settle(pid));
+        self.world.pids().into_iter().for_each(|pid| _ = self.world.explain_missing_agent(pid));
         self.sources.iter_mut().for_each(|source| source.finish(&mut self.world));
         self.world.pids().into_iter().for_each(|pid| _ = self.world.close_heap(pid, clock::monotonic()));
         self.world.is_over = true;

@@ -1,13 +1,14 @@
 //! Finds the files behind mappings, wherever the process's root is, and even when they have been deleted.
 
-use std::fs::{self, File};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
 
+use ascribe_linux::files::{Root, View, open_regular};
 use ascribe_linux::memory::ProcessMemory;
-use ascribe_linux::{Pid, proc};
-use ascribe_native::{Bytes, Module, ModuleId, ModuleSource, Origin, Region};
+use ascribe_linux::{Pid, User, proc};
+use ascribe_native::{Bytes, Files, Module, ModuleId, ModuleSource, Origin, Region};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const VDSO: &str = "[vdso]";
@@ -63,34 +64,42 @@ impl Modules {
     }
 }
 
-/// The path is the target's to choose, so it may name anything by now.
-fn open_regular(path: &Path, inode: u64) -> Option<File> {
-    let is_right = |metadata: fs::Metadata| metadata.is_file() && metadata.ino() == inode;
-    fs::metadata(path).is_ok_and(is_right).then_some(())?;
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
-    file.metadata().is_ok_and(is_right).then_some(file)
+#[derive(Debug)]
+struct TargetFiles(View);
+
+impl Files for TargetFiles {
+    fn open(&self, path: &Path) -> Option<File> {
+        self.0.open(path)
+    }
+
+    fn open_outside(&self, path: &Path) -> Option<File> {
+        (!self.0.root.is_ours()).then(|| self.0.open_outside(path))?
+    }
+}
+
+fn origin(region: &Region, view: Option<View>, loaded_at: Option<u64>) -> Origin {
+    let path = if region.path == VDSO { "vdso".into() } else { region.path.clone().into() };
+    Origin { path, files: view.map(|view| Arc::new(TargetFiles(view)) as _), loaded_at }
 }
 
 impl Finder<'_> {
-    fn origin(&self, region: &Region, loaded_at: Option<u64>) -> Origin {
-        let root = proc::directory(self.pid).map_or("/".into(), |directory| directory.join("root"));
-        Origin { path: if region.path == VDSO { "vdso".into() } else { region.path.clone().into() }, root, loaded_at }
+    /// With our own rights, since a process keeps what it has mapped when it gives up its own.
+    fn open_mapped(&self, region: &Region) -> Option<File> {
+        let (path, process) = (Path::new(&region.path), proc::directory(self.pid).unwrap_or_default());
+        let is_right = |file: &File| file.metadata().is_ok_and(|metadata| metadata.ino() == region.inode);
+        let link = process.join(format!("map_files/{:x}-{:x}", region.start, region.end));
+        let in_its_root = Root::of(self.pid).and_then(|root| root.open(path)).filter(is_right);
+        in_its_root.or_else(|| [&link, path, &process.join("exe")].into_iter().filter_map(open_regular).find(is_right))
     }
 
     fn load_file(&mut self, region: &Region) -> Option<Arc<Module>> {
-        let origin = self.origin(region, None);
-        let process = proc::directory(self.pid).unwrap_or_default();
-        let places: [PathBuf; 4] = [
-            origin.root.join(region.path.trim_start_matches('/')),
-            origin.path.clone(),
-            process.join(format!("map_files/{:x}-{:x}", region.start, region.end)),
-            process.join("exe"),
-        ];
-        let file = places.iter().find_map(|path| open_regular(path, region.inode))?;
+        let (pid, file) = (self.pid, self.open_mapped(region)?);
         let metadata = file.metadata().ok()?;
         let changed = metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec());
         self.modules.get((region.path.clone(), region.inode, metadata.len(), changed), || {
-            Some((origin, Bytes::of_file(&file).ok()?))
+            // Once the process is gone, the rights are those of the file's owner, who chose the paths in it.
+            let owners = || View { root: Root::default(), user: User::without_groups(metadata.uid()) };
+            Some((origin(region, Some(View::of(pid).unwrap_or_else(owners)), None), Bytes::of_file(&file).ok()?))
         })
     }
 
@@ -103,14 +112,14 @@ impl Finder<'_> {
             .map(|it| it.file_offset.saturating_add(it.end - it.start))
             .max()
             .filter(|&len| len <= LARGEST_COPIED_IMAGE)?;
-        let (origin, memory) = (self.origin(region, Some(mappings.first()?.start)), ProcessMemory::new(self.pid));
+        let (pid, start, memory) = (self.pid, mappings.first()?.start, ProcessMemory::new(self.pid));
         self.modules.get((region.path.clone(), region.inode, len, 0), || {
             let mut image = vec![0; len as usize];
             for mapping in &mappings {
                 let offset = mapping.file_offset as usize;
                 let _ = memory.read(mapping.start, &mut image[offset..offset + (mapping.end - mapping.start) as usize]);
             }
-            image.starts_with(b"\x7fELF").then(|| (origin, image.into()))
+            image.starts_with(b"\x7fELF").then(|| (origin(region, View::of(pid), Some(start)), image.into()))
         })
     }
 }

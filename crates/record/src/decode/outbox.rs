@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use ascribe_linux::Pid;
+use ascribe_linux::files::View;
 use ascribe_model::{Batch, Diagnostic, Id};
 use ascribe_native::Module;
 
@@ -66,7 +67,8 @@ impl Entry {
 /// Where a process's JIT would write its perf map.
 pub(crate) struct JitMap {
     pub pid: Pid,
-    pub paths: Vec<PathBuf>,
+    pub view: View,
+    pub path: PathBuf,
     /// An older file is an earlier process's.
     pub not_before: Option<SystemTime>,
 }

@@ -7,7 +7,7 @@ use ascribe_jvm::Member;
 use ascribe_linux::proc::{Mapping, ThreadFiles};
 use ascribe_linux::{Pid, clock};
 use ascribe_native::x86_64::{Register, Registers};
-use ascribe_native::{Memory, ModuleId, SymbolTable, Walk};
+use ascribe_native::{Memory, ModuleId, Platform, SymbolTable, Walk};
 use rustc_hash::FxHashMap;
 
 use super::modules::Modules;
@@ -181,7 +181,9 @@ impl World {
         let defines = |name: &&&str| tables.iter().flatten().any(|table| table.address_of(name).is_some());
         let why = match OWN_ALLOCATORS.iter().find(defines) {
             _ if is_attached => "ascribe attached to it; launch it under ascribe".into(),
-            _ if !program.has_interpreter() => "it is a static executable; link it dynamically".into(),
+            _ if program.platform() != Platform::Glibc => {
+                format!("it is {}; link it dynamically against glibc", program.platform())
+            }
             Some(name) => format!("it has an allocator of its own (`{name}`); link that as a shared library"),
             None if !process.heap.blocks.is_followed() => {
                 "the shim was not loaded into it; leave LD_PRELOAD as ascribe sets it".into()

@@ -1,6 +1,7 @@
 //! Finds the JVM in a process, as soon as it can be read.
 
 use ascribe_jvm::{Flag, Jvm, OpenError, VmStructs};
+use ascribe_linux::memory::MemoryWriter;
 use ascribe_linux::{Pid, clock};
 use ascribe_model::Diagnostic;
 use ascribe_native::{Module, SymbolTable};
@@ -53,10 +54,10 @@ fn open(library: &Module, bias: u64, memory: &LiveMemory) -> Result<Jvm, Option<
 }
 
 /// Returns the flag as it was. One that the user has switched off stays off.
-fn switch_on(jvm: &Jvm, memory: &LiveMemory) -> Option<Flag> {
+fn switch_on(jvm: &Jvm, memory: &LiveMemory, writer: &MemoryWriter) -> Option<Flag> {
     let flag = jvm.structs().flag(memory, EXACT_INLINING)?;
     if !flag.is_on && !flag.was_chosen {
-        memory.0.write(flag.address, &[1]).ok()?;
+        writer.write(flag.address, &[1]).ok()?;
     }
     Some(flag)
 }
@@ -80,6 +81,7 @@ impl Process {
         *retry_after = retry_after.saturating_mul(2);
         *retry_at = now.saturating_add(*retry_after);
         let Some((library, bias)) = self.space.module_at(library, &mut modules.of(self.pid)) else { return false };
+        let writer = self.memory.0.writer();
         let jvm = match open(library, *bias, &self.memory) {
             Ok(jvm) => jvm,
             Err(why) => {
@@ -96,7 +98,7 @@ impl Process {
         notes.extend(
             jvm.structs().release(&self.memory).map(|release| Diagnostic::info("jvm", format!("HotSpot {release}"))),
         );
-        let coarse = match switch_on(&jvm, &self.memory) {
+        let coarse = match switch_on(&jvm, &self.memory, &writer) {
             Some(Flag { is_on: true, was_chosen: true, .. }) => None,
             Some(Flag { was_chosen: true, .. }) | None => Some("DebugNonSafepoints is off, so cost in inlined methods may be shown in their neighbours; leave out -XX:-DebugNonSafepoints"),
             Some(_) => self.has_older_code.then_some(

@@ -1,9 +1,9 @@
 //! From a copy of registers and stack to frames.
 
-use std::path::PathBuf;
 use std::time::SystemTime;
 
 use ascribe_jvm::Chunk;
+use ascribe_linux::files::View;
 use ascribe_linux::perf::FRAGMENT_BYTES;
 use ascribe_linux::{Pid, proc};
 use ascribe_model::Diagnostic;
@@ -210,14 +210,8 @@ impl Tracer {
     fn announce_jit(&self, process: &mut Process, out: &mut Report) {
         let pid = process.pid;
         let inner = proc::inner_id(pid, pid).unwrap_or(pid);
-        let in_its_root =
-            proc::directory(pid).ok().map(|directory| directory.join(format!("root/tmp/perf-{inner}.map")));
-        let in_ours = (inner == pid).then(|| PathBuf::from(format!("/tmp/perf-{pid}.map")));
-        out.jit_maps.push(JitMap {
-            pid,
-            paths: in_its_root.into_iter().chain(in_ours).collect(),
-            not_before: self.launched_at,
-        });
+        let (view, path) = (View::of(pid).unwrap_or_else(View::ours), format!("/tmp/perf-{inner}.map").into());
+        out.jit_maps.push(JitMap { pid, view, path, not_before: self.launched_at });
         process.has_jit_map = true;
     }
 

@@ -10,6 +10,7 @@ use ascribe_model::{Diagnostic, Role, Track};
 use ascribe_native::ModuleId;
 use rustc_hash::FxHashMap;
 
+use super::agentless::Agentless;
 use super::agents::Agent;
 use super::outbox::{Entry, Report};
 use super::process::Process;
@@ -27,6 +28,7 @@ pub(crate) struct World {
     pub began: Option<u64>,
     pub is_over: bool,
     pub(super) tracer: Tracer,
+    pub(super) agentless: Agentless,
     options: Options,
     host: String,
     boot: String,
@@ -44,6 +46,7 @@ impl World {
             began: setting.began,
             is_over: false,
             tracer: Tracer::new(&options),
+            agentless: Agentless::new(&options, setting.is_tracked),
             options,
             host: proc::host_name(),
             boot: proc::boot_id(),
@@ -118,6 +121,7 @@ impl World {
 
     pub(super) fn remove_process(&mut self, pid: Pid) {
         self.close_heap(pid, clock::monotonic());
+        self.explain_missing_agent(pid);
         let Some(mut process) = self.processes.remove(&pid) else { return };
         self.tracer.collect_definitions(&mut process, &mut self.out);
         self.out.ended_processes.extend(process.has_jit_map.then_some(pid));

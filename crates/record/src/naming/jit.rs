@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 
 use ascribe_model::{Id, Mode, Symbol, SymbolKind};
 use ascribe_native::PerfMap;
@@ -12,6 +11,7 @@ use super::catalog::Catalog;
 use crate::decode::JitMap;
 
 const LARGEST_READ: u64 = 64 << 20;
+const LONGEST_LINE: usize = 64 << 10;
 
 pub(super) struct JitNames {
     place: JitMap,
@@ -27,13 +27,9 @@ impl JitNames {
         Self { place, file: None, unfinished: Vec::new(), map: PerfMap::default(), frames: FxHashMap::default() }
     }
 
-    /// Anyone can write to /tmp, so a link there must not lead us to another file.
     fn open(&self) -> Option<File> {
-        self.place.paths.iter().find_map(|path| {
-            let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
-            let metadata = file.metadata().ok()?;
-            (metadata.is_file() && metadata.modified().ok() >= self.place.not_before).then_some(file)
-        })
+        let file = self.place.view.open_own(&self.place.path)?;
+        (file.metadata().ok()?.modified().ok() >= self.place.not_before).then_some(file)
     }
 
     pub fn read_new_lines(&mut self) {
@@ -42,7 +38,7 @@ impl JitNames {
         if file.take(LARGEST_READ).read_to_end(&mut self.unfinished).is_ok_and(|read| read > 0) {
             let whole = self.map.extend(&self.unfinished);
             self.unfinished = self.unfinished.split_off(whole);
-            self.unfinished.truncate(LARGEST_READ as usize);
+            self.unfinished.truncate(LONGEST_LINE);
             self.frames.clear();
         }
     }

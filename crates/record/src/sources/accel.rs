@@ -177,6 +177,7 @@ impl Source for Accel {
         let reports = self.meters.take().into_iter().flat_map(Reader::finish).collect();
         self.share_energy(reports, u64::MAX, world);
         self.hand_over(world);
+        self.is_explained |= world.command_lacks_agent();
         self.explanation().into_iter().for_each(|(code, message)| world.warn(code, &message));
     }
 }

@@ -194,7 +194,7 @@ impl Source for Calls {
         for followed in std::mem::take(&mut self.followed) {
             self.end(followed, true, world);
         }
-        if !self.has_counted {
+        if !self.has_counted && !world.command_lacks_agent() {
             let message = "no calls were counted: -e calls needs a JVM, or a dynamically linked program that was built with -finstrument-functions";
             world.warn("no-calls", message);
         }

@@ -72,6 +72,12 @@ fn blocked_stack(
     blocked: Blocked,
     schedule: Schedule,
 ) -> Option<(Arc<Trace>, Detail)> {
+    // /proc does not say which mode the registers are of, and a 64-bit stack hardly ever lies this low.
+    if blocked.sp >> 32 == 0 && crate::platform::of_process(files.pid).is_some_and(|it| !it.is_x86_64()) {
+        let copy = Copy { time: clock::monotonic(), ..Copy::default() };
+        let (trace, _) = world.trace(files.pid, files.tid, copy, Vec::new());
+        return Some((trace, Detail::Blocked { system_call: None, on_monitor: false }));
+    }
     let process = world.processes.get_mut(&files.pid)?;
     let (memory, java) = (process.memory, process.java_thread(files.tid).zip(process.jvm()));
     let on_monitor = java.as_ref().is_some_and(|(thread, (jvm, _))| jvm.waits_for_monitor(&memory, *thread));

@@ -43,9 +43,9 @@ unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> *mut 
 /// A loader opens its drivers before its layers. If it has layers, the drivers are better left alone.
 fn will_be_layer() -> bool {
     let holds = |bytes: &[u8], part: &[u8]| bytes.windows(part.len()).any(|window| window == part);
-    let own_path = memory::library_at(install as *const c_void).map_or(&b"?"[..], CStr::to_bytes);
+    let own_name = memory::own_file_name().unwrap_or(b"?");
     let loaders = libraries::loaded(LOADER);
-    env::var_os("OPENCL_LAYERS").is_some_and(|layers| holds(layers.as_bytes(), own_path))
+    env::var_os("OPENCL_LAYERS").is_some_and(|layers| holds(layers.as_bytes(), own_name))
         && !loaders.is_empty()
         && loaders.iter().all(|path| fs::read(path).is_ok_and(|file| holds(&file, b"OPENCL_LAYERS")))
 }
