@@ -155,7 +155,7 @@ impl Input {
     /// Another thread decodes the files, while this one takes their rows.
     pub fn read(&self, take: impl FnMut(Message) -> anyhow::Result<()>) -> anyhow::Result<()> {
         thread::scope(|scope| {
-            let (sender, messages) = mpsc::sync_channel(8);
+            let (sender, messages) = mpsc::sync_channel(32);
             // A fleet's recordings repeat most names and paths.
             let mut seen = (self.parts.len() > 1).then(ascribe_store::Seen::default);
             let reader = scope.spawn(move || self.parts.iter().try_for_each(|part| part.send(&sender, seen.as_mut())));

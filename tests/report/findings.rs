@@ -1,6 +1,6 @@
 //! Each rule fires on its case, and not on a healthy program.
 
-use ascribe_model::{Role, metric};
+use ascribe_model::{Operator, QueryRun, Role, StageRun, metric};
 
 use crate::fixture::{Fixture, MS};
 
@@ -64,4 +64,21 @@ fn throttling() {
 #[test]
 fn one_thread_does_all_the_work() {
     assert_finds(&Fixture::split(), "", ("one-thread", 900, "\"main\" used 90.0%"));
+}
+
+#[test]
+fn a_driver_works_alone_between_queries() {
+    let with_second_query_at = |second: i64| {
+        let mut fixture = healthy();
+        for (name, from, to) in [("query 0", 0, 1000), ("query 1", second, 3000)] {
+            let [started, ended] = [from, to].map(|offset| fixture.info.started + offset * MS);
+            let (query, batch) = (name.to_owned(), &mut fixture.batch);
+            batch.queries.push(QueryRun { name: query.clone(), driver: 100, started, ended });
+            batch.operators.push(Operator { query: query.clone(), name: "Range #1".into(), ..Operator::default() });
+            batch.stages.push(StageRun { query, name: "stage 0".into(), started, ended, ..StageRun::default() });
+        }
+        fixture
+    };
+    assert_finds(&with_second_query_at(2500), "", ("driver-gaps", 1500, "1.50 s, before \"query 1\""));
+    assert_eq!(with_second_query_at(1500).seal("p").json("")["findings"], serde_json::json!([]));
 }

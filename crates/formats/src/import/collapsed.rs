@@ -50,7 +50,7 @@ impl Format for Collapsed {
     /// Almost any text has a line that ends in a number, so at least half of the lines must.
     fn recognises(&self, head: &Head) -> bool {
         let (mut stacks, mut others) = (0, 0);
-        for line in head.text.lines().take(1000) {
+        for line in head.text().lines().take(1000) {
             match Line::parse(line) {
                 _ if line.contains('\0') => return false,
                 Line::Stack(..) => stacks += 1,

@@ -1,6 +1,6 @@
 //! A file's content, unpacked if it is gzipped, in the shape that its format wants.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fs::File;
 use std::io::{self, BufRead, Cursor, ErrorKind, Read, Seek, Take};
 use std::path::Path;
@@ -19,16 +19,20 @@ const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 8];
 /// The start of a file's content.
 pub(super) struct Head {
     pub bytes: Vec<u8>,
-    /// Whatever the encoding.
-    pub text: String,
+    text: OnceCell<String>,
 }
 
 impl Head {
+    /// Whatever the encoding. A binary format is told before anyone asks for it.
+    pub fn text(&self) -> &str {
+        self.text.get_or_init(|| to_utf8(&self.bytes[..]).and_then(limits::read_all).map(lossy).unwrap_or_default())
+    }
+
     /// The text from its first bracket on, if it starts like a JSON object or an array of them.
     pub fn json(&self) -> Option<&str> {
         let is_skipped = |line: &&str| line.trim().is_empty() || json::is_comment(line);
-        let skipped: usize = self.text.split_inclusive('\n').take_while(is_skipped).map(str::len).sum();
-        let text = self.text[skipped..].trim_start();
+        let skipped: usize = self.text().split_inclusive('\n').take_while(is_skipped).map(str::len).sum();
+        let text = self.text()[skipped..].trim_start();
         let second = text.get(1..)?.trim_start();
         let is_json = match text.as_bytes()[0] {
             b'{' => second.starts_with('"'),
@@ -67,9 +71,7 @@ impl Input {
             content = Box::new(Gunzip { decoder, unpacked: 0, cut: cut.clone() });
         }
         let (bytes, content) = peek(content, HEAD_BYTES)?;
-        let mut text = Vec::new();
-        to_utf8(&bytes[..])?.read_to_end(&mut text)?;
-        Ok((Self { content, plain, cut }, Head { text: lossy(text), bytes }))
+        Ok((Self { content, plain, cut }, Head { text: OnceCell::new(), bytes }))
     }
 
     /// Set once the compressed stream has been found to end too soon.

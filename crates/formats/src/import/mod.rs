@@ -81,7 +81,7 @@ fn open(path: &Path) -> Result<(Input, Head, &'static dyn Format), Error> {
 /// Whether a file that was found in a folder is meant as a profile. A damaged one is.
 pub fn is_importable(path: &Path) -> bool {
     match open(path) {
-        Ok((_, head, _)) => !head.text.trim().is_empty(),
+        Ok((_, head, _)) => !head.text().trim().is_empty(),
         Err(error) => !matches!(error, Error::Unknown(_) | Error::Unsupported { .. }),
     }
 }

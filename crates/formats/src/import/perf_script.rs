@@ -163,7 +163,7 @@ impl Format for PerfScript {
 
     fn recognises(&self, head: &Head) -> bool {
         let mut lines =
-            head.text.lines().map(str::trim_end).map(Line::parse).filter(|line| !matches!(line, Line::Ignored));
+            head.text().lines().map(str::trim_end).map(Line::parse).filter(|line| !matches!(line, Line::Ignored));
         // perf's warnings may come first.
         let heading =
             lines.by_ref().take(20).find_map(|line| if let Line::Heading(it) = line { Some(it) } else { None });

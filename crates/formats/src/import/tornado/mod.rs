@@ -51,7 +51,7 @@ impl Format for Tornado {
     }
 
     fn recognises(&self, head: &Head) -> bool {
-        SIGNS.iter().any(|key| head.text.contains(&format!("\"{key}\"")))
+        SIGNS.iter().any(|key| head.text().contains(&format!("\"{key}\"")))
     }
 
     fn read(&self, input: Input, sink: &mut Sink) -> Result<(), Fault> {
