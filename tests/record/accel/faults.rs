@@ -49,7 +49,7 @@ fn a_killed_program_keeps_its_commands_and_counts_the_unfinished() {
     signal(only_child(running.pid()), libc::SIGKILL);
     running.finish();
     let report = recorder.profile().json("");
-    assert_eq!(warnings(&report), ["unfinished-commands"]);
+    assert_eq!(warnings(&report), ["killed", "unfinished-commands"]);
     assert_eq!(report["device"]["kernels"][0]["launches"], 201);
 }
 
