@@ -159,7 +159,8 @@ impl TableReader {
         let path = path_of(dir, table);
         let open = || -> Result<_, Box<dyn std::error::Error + Send + Sync>> {
             let metadata = ArrowReaderMetadata::load(&file, Default::default())?;
-            let selection = match seen.filter(|_| table.keyed) {
+            // A merge adds each recording's labels to its attributes, and so needs them again.
+            let selection = match seen.filter(|_| table.keyed && table.name != "attributes") {
                 Some(seen) => Some(new_rows(table, file.try_clone()?, &metadata, seen)?),
                 None => None,
             };
