@@ -46,6 +46,7 @@ impl<'a> Stream<'a> {
         });
         let mut table: Vec<_> = entries.collect();
         table.sort_by_key(|&(index, _)| index);
+        table.shrink_to_fit();
         table
     }
 }

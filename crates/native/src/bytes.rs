@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 
 /// Larger files are mapped, so that only the pages in use take memory.
 const LARGEST_COPIED: u64 = 1 << 20;
@@ -35,6 +35,14 @@ impl Bytes {
         // file that is rewritten in place gives wrong values, and no access outside it. The recorder also survives one
         // that is cut short.
         Ok(Self(Arc::new(Storage::Mapped(unsafe { Mmap::map(file)? }))))
+    }
+
+    /// Leaves a mapped file's pages to the page cache, until they are read again.
+    pub fn shed_pages(&self) {
+        if let Storage::Mapped(map) = &*self.0 {
+            // SAFETY: the mapping is read-only and of a file, so its pages come back with the same content.
+            let _ = unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) };
+        }
     }
 
     /// The part at `offset`, cut short at the end of the bytes.

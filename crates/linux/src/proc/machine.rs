@@ -47,6 +47,12 @@ pub fn raise_open_file_limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
+/// Gives the free pages of this process's heap back to the system.
+pub fn return_free_heap() {
+    // SAFETY: it touches only memory that the allocator holds as free.
+    unsafe { libc::malloc_trim(0) };
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

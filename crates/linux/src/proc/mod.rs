@@ -14,7 +14,7 @@ use rustix::process::{PidfdFlags, pidfd_open};
 
 pub use kallsyms::KernelSymbols;
 pub(crate) use machine::parse_cpu_list;
-pub use machine::{boot_id, host_name, online_cpus, peak_memory, raise_open_file_limit, sysctl};
+pub use machine::{boot_id, host_name, online_cpus, peak_memory, raise_open_file_limit, return_free_heap, sysctl};
 pub use maps::{Mapping, mappings};
 pub use task::{Blocked, Schedule, Stat, ThreadFiles};
 

@@ -34,7 +34,9 @@ pub(crate) fn debug_section(bytes: &Bytes, name: &str) -> Option<Section> {
     }
     let largest = stored.compressed_size.saturating_mul(MOST_GROWTH).clamp(ALWAYS_DECOMPRESSED, LARGEST_DECOMPRESSED);
     let compressed = stored.data(&**bytes).ok().filter(|_| stored.uncompressed_size <= largest)?;
-    Some(Section::new(compressed.decompress().ok()?.into_owned().into(), LittleEndian))
+    let section = Section::new(compressed.decompress().ok()?.into_owned().into(), LittleEndian);
+    bytes.shed_pages();
+    Some(section)
 }
 
 fn sections(bytes: &Bytes) -> Result<gimli::Dwarf<Section>, gimli::Error> {
@@ -65,6 +67,10 @@ impl Dwarf {
 
     pub fn sections(&self) -> Arc<gimli::Dwarf<Section>> {
         self.0.sections.clone()
+    }
+
+    pub fn forget_idle_units(&self) {
+        self.0.forget_idle();
     }
 
     pub fn unit_at(&self, address: u64) -> Option<usize> {

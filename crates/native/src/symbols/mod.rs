@@ -62,6 +62,11 @@ impl Symbolizer {
         Self { module, tables, has_all_symbols, dwarf, plt }
     }
 
+    /// Drops the debug data that it has parsed and no longer uses. To be called now and then.
+    pub fn forget_idle_units(&self) {
+        self.dwarf.iter().for_each(Dwarf::forget_idle_units);
+    }
+
     pub fn module(&self) -> &Module {
         &self.module
     }

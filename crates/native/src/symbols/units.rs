@@ -10,14 +10,21 @@ use rustc_hash::FxHashMap;
 
 use super::Section;
 
+const MOST_IDLE_ROUNDS: u8 = 4;
+
 pub(super) type Lines = addr2line::Context<Section>;
+
+struct Single {
+    /// None for a unit that cannot be read alone.
+    lines: Option<Rc<Lines>>,
+    idle_rounds: u8,
+}
 
 pub(super) struct Units {
     pub sections: Arc<gimli::Dwarf<Section>>,
     /// In order, with the offsets of their units. Not every compiler lists them.
     ranges: Vec<(Range<u64>, usize)>,
-    /// None for a unit that cannot be read alone.
-    single: RefCell<FxHashMap<usize, Option<Rc<Lines>>>>,
+    single: RefCell<FxHashMap<usize, Single>>,
     all: OnceCell<Option<Rc<Lines>>>,
 }
 
@@ -71,15 +78,25 @@ impl Units {
         Lines::from_dwarf(dwarf).ok()
     }
 
+    /// Drops the units that were not asked about since the last few calls.
+    pub fn forget_idle(&self) {
+        self.single.borrow_mut().retain(|_, unit| {
+            unit.idle_rounds = unit.idle_rounds.saturating_add(1);
+            unit.idle_rounds <= MOST_IDLE_ROUNDS || unit.lines.is_none()
+        });
+    }
+
     /// What knows the lines at `address`, and the offset in `.debug_info` that its own offsets count from.
     pub fn at(&self, address: u64) -> Option<(Rc<Lines>, usize)> {
         let listed = self.ranges[..self.ranges.partition_point(|(range, _)| range.start <= address)].last();
         // What `dwz` has moved out is shared by all units.
         let listed = listed.filter(|(range, _)| range.contains(&address) && self.sections.sup().is_none());
         let single = listed.and_then(|&(_, offset)| {
-            let lines =
-                self.single.borrow_mut().entry(offset).or_insert_with(|| self.alone(offset).map(Rc::new)).clone();
-            Some((lines?, offset))
+            let mut units = self.single.borrow_mut();
+            let read = || Single { lines: self.alone(offset).map(Rc::new), idle_rounds: 0 };
+            let unit = units.entry(offset).or_insert_with(read);
+            unit.idle_rounds = 0;
+            Some((unit.lines.clone()?, offset))
         });
         let all = || self.all.get_or_init(|| Lines::from_arc_dwarf(self.sections.clone()).ok().map(Rc::new)).clone();
         single.or_else(|| Some((all()?, 0)))

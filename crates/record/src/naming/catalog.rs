@@ -6,7 +6,7 @@ use ascribe_model::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Past this many, rows are written again, which readers allow. That keeps memory flat in a long recording.
-const MAX_REMEMBERED: usize = 800_000;
+const MAX_REMEMBERED: usize = 420_000;
 const MAX_PREVIOUS_PATHS: usize = 256;
 
 #[derive(Default)]

@@ -46,6 +46,14 @@ impl Namer {
         self.jits.retain(|pid, _| !ended.contains(pid));
     }
 
+    /// An address is named once, so what was read for it is seldom needed again.
+    pub fn shed_memory(&self) {
+        for (module, symbolizer) in self.modules.values() {
+            module.bytes.shed_pages();
+            symbolizer.get().into_iter().for_each(Symbolizer::forget_idle_units);
+        }
+    }
+
     pub fn symbolizer(&self, module: ModuleId) -> Option<&Symbolizer> {
         self.modules.get(&module).map(|(module, symbolizer)| symbolizer.get_or_init(|| Symbolizer::new(module.clone())))
     }

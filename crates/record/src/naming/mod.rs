@@ -31,6 +31,7 @@ use crate::decode::{Code, Detail, Entry, Report};
 use crate::{Error, Options};
 
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
+const SHED_EVERY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Scribe {
     chunks: Chunks,
@@ -171,7 +172,7 @@ impl Scribe {
     }
 
     pub fn run(mut self, reports: Receiver<Report>) -> Result<(), Error> {
-        let mut flush_at = Instant::now() + FLUSH_EVERY;
+        let (mut flush_at, mut shed_at) = (Instant::now() + FLUSH_EVERY, Instant::now() + SHED_EVERY);
         loop {
             match reports.recv_timeout(flush_at.saturating_duration_since(Instant::now())) {
                 Ok(report) => self.take_in(report)?,
@@ -185,6 +186,11 @@ impl Scribe {
                     self.catalog.start_over();
                     self.trees.start_over();
                 }
+            }
+            if Instant::now() >= shed_at {
+                shed_at = Instant::now() + SHED_EVERY;
+                self.namer.shed_memory();
+                proc::return_free_heap();
             }
         }
         let peak = proc::peak_memory().map(|bytes| Total::new(Total::RECORDER_PEAK_MEMORY, bounded(bytes)));
