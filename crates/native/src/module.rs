@@ -41,7 +41,7 @@ struct Segment {
 pub struct Module {
     pub id: ModuleId,
     pub origin: Origin,
-    pub(crate) bytes: Bytes,
+    pub bytes: Bytes,
     pub(crate) entry: u64,
     pub(crate) unwind_tables: UnwindTables,
     segments: Vec<Segment>,
