@@ -1,5 +1,7 @@
 //! One chunk. Its events are walked from the start, and not found by the header's offsets, which a cut chunk lacks.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::Fault;
@@ -58,13 +60,14 @@ impl Header {
     }
 }
 
-pub(super) struct Chunk<'a> {
+pub(super) struct Chunk {
     pub header: Header,
-    pub types: Types,
+    pub is_whole: bool,
+    pub types: Arc<Types>,
     /// How many events each class has.
     pub counts: Vec<i64>,
     /// Up to the end of the last whole event.
-    bytes: &'a [u8],
+    bytes: Vec<u8>,
     /// Where each constant is, by its class and its key.
     pools: Vec<FxHashMap<u64, usize>>,
 }
@@ -80,11 +83,12 @@ fn walk(bytes: &[u8]) -> impl Iterator<Item = (u64, Cursor<'_>)> {
     })
 }
 
-impl<'a> Chunk<'a> {
-    pub fn new(header: Header, bytes: &'a [u8], is_whole: bool, earlier: Types) -> Result<Self, Fault> {
+impl Chunk {
+    pub fn new(header: Header, mut bytes: Vec<u8>, earlier: Arc<Types>) -> Result<Self, Fault> {
+        let is_whole = header.is_finished && header.size == Some(bytes.len() as u64);
         let fault = |cause| if is_whole { Fault::damaged(cause) } else { Fault::Cut };
         let (mut metadata, mut constants, mut counts, mut end) = (None, Vec::new(), FxHashMap::default(), HEADER_BYTES);
-        for (kind, cursor) in walk(bytes) {
+        for (kind, cursor) in walk(&bytes) {
             match kind {
                 METADATA => metadata = Some(cursor),
                 CONSTANTS => constants.push(cursor),
@@ -101,12 +105,13 @@ impl<'a> Chunk<'a> {
         for (id, count) in counts {
             types.by_id.get(&id).into_iter().for_each(|&class| by_class[class] = count);
         }
-        let mut chunk = Self { header, types, counts: by_class, bytes: &bytes[..end], pools };
+        let mut chunk = Self { header, is_whole, types, counts: by_class, bytes: Vec::new(), pools };
         // In a cut chunk, constants may have types that only the lost metadata described.
-        match constants.into_iter().filter_map(|cursor| chunk.index(cursor).is_none().then_some(())).count() {
-            1.. if is_whole => Err(Fault::damaged("a pool of constants cannot be read")),
-            _ => Ok(chunk),
+        if constants.into_iter().filter(|&cursor| chunk.index(cursor).is_none()).count() > 0 && is_whole {
+            return Err(Fault::damaged("a pool of constants cannot be read"));
         }
+        bytes.truncate(end);
+        Ok(Self { bytes, ..chunk })
     }
 
     fn index(&mut self, mut cursor: Cursor) -> Option<()> {
@@ -130,7 +135,7 @@ impl<'a> Chunk<'a> {
         wanted: &[Option<T>],
         mut visit: impl FnMut(T, &Record) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        for (kind, mut cursor) in walk(self.bytes).filter(|&(kind, _)| kind > CONSTANTS) {
+        for (kind, mut cursor) in walk(&self.bytes).filter(|&(kind, _)| kind > CONSTANTS) {
             let Some((class, purpose)) = self.types.by_id.get(&kind).and_then(|&class| Some((class, wanted[class]?)))
             else {
                 continue;
@@ -150,8 +155,8 @@ impl<'a> Chunk<'a> {
         Some(Record { chunk: self, class, slots })
     }
 
-    fn constant(&self, class: usize, key: u64) -> Option<Cursor<'a>> {
-        Some(Cursor { bytes: self.bytes, at: *self.pools[class].get(&key)? })
+    fn constant(&self, class: usize, key: u64) -> Option<Cursor<'_>> {
+        Some(Cursor { bytes: &self.bytes, at: *self.pools[class].get(&key)? })
     }
 
     /// A string, or the string inside a symbol, a thread's state or a frame's type.
@@ -172,7 +177,7 @@ impl<'a> Chunk<'a> {
 
 /// An event or a constant, whose fields are found by name.
 pub(super) struct Record<'c> {
-    chunk: &'c Chunk<'c>,
+    chunk: &'c Chunk,
     pub class: &'c Class,
     /// What [`Types::field`] gave.
     slots: [u64; FIELDS],
@@ -199,7 +204,7 @@ impl<'c> Record<'c> {
 
     fn place(&self, name: &str) -> Option<(usize, Cursor<'c>)> {
         let (field, value) = self.slot(name)?;
-        let inline = Cursor { bytes: self.chunk.bytes, at: value as usize };
+        let inline = Cursor { bytes: &self.chunk.bytes, at: value as usize };
         Some((
             field.class,
             if field.is_pooled && !field.is_array { self.chunk.constant(field.class, value)? } else { inline },

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::chunk::{Chunk, Record};
 use super::names::{Names, class_of};
 use super::settings::{Sampling, Settings, short_name};
+use super::stacks::Stacks;
 use super::{Fault, Sink};
 
 /// Parking on one of these waits for a lock. Parking on anything else waits for work or for a signal.
@@ -17,7 +18,7 @@ const EVENT_LABEL: &str = "label:event";
 const DWARFS: i64 = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Kind {
+pub(super) enum Kind {
     Execution,
     Wall,
     CpuTime,
@@ -31,7 +32,7 @@ enum Kind {
     Park,
 }
 
-fn kinds(chunk: &Chunk) -> Vec<Option<Kind>> {
+pub(super) fn kinds(chunk: &Chunk) -> Vec<Option<Kind>> {
     let names = || chunk.types.classes.iter().map(|class| short_name(&class.name));
     let has = |wanted: &str| names().zip(&chunk.counts).any(|(name, &count)| name == wanted && count > 0);
     let kind = |name| {
@@ -81,9 +82,9 @@ pub(super) struct Recording {
 }
 
 impl Recording {
-    pub fn read(&mut self, chunk: &Chunk, sink: &mut Sink) -> Result<(), Fault> {
+    pub fn read(&mut self, chunk: &Chunk, stacks: Stacks, sink: &mut Sink) -> Result<(), Fault> {
         self.settings.update(chunk, sink)?;
-        self.names.next_chunk();
+        self.names.next_chunk(stacks, sink);
         if sink.info.started == 0 || chunk.header.started < sink.info.started {
             sink.info.started = chunk.header.started.max(0);
         }

@@ -4,15 +4,19 @@ mod chunk;
 mod events;
 mod names;
 mod settings;
+mod stacks;
 mod types;
 
 use std::io::Read;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use ascribe_model::Total;
 
 use super::{Fault, Format, Head, Input, Sink, limits};
 use chunk::{Chunk, HEADER_BYTES, Header, MAGIC};
 use events::Recording;
+use stacks::{StackNamer, Stacks};
 use types::Types;
 
 pub(super) struct Jfr;
@@ -27,37 +31,53 @@ impl Format for Jfr {
     }
 
     fn read(&self, input: Input, sink: &mut Sink) -> Result<(), Fault> {
-        let (mut content, mut recording, mut bytes) = (input.stream(), Recording::default(), Vec::new());
-        let mut types = Types::default();
-        let outcome = loop {
-            match read_chunk(&mut content, &mut bytes, &mut types, &mut recording, sink) {
-                Ok(true) => sink.batch.totals.push(Total::new("jfr:chunks", 1)),
-                outcome => break outcome.map(drop),
-            }
-        };
+        let mut recording = Recording::default();
+        let outcome = for_each_chunk(&mut input.stream(), |chunk, stacks| {
+            recording.read(&chunk, stacks, sink)?;
+            chunk.is_whole.then(|| sink.batch.totals.push(Total::new("jfr:chunks", 1))).ok_or(Fault::Cut)
+        });
         recording.finish(sink);
         outcome
     }
 }
 
-/// Returns false at the end of the file.
-fn read_chunk(
-    content: &mut dyn Read,
-    bytes: &mut Vec<u8>,
-    types: &mut Types,
-    recording: &mut Recording,
-    sink: &mut Sink,
-) -> Result<bool, Fault> {
-    bytes.clear();
-    if content.take(HEADER_BYTES as u64).read_to_end(bytes)? == 0 {
-        return Ok(false);
+/// Nothing at the end of the file.
+fn read_chunk(content: &mut dyn Read) -> Result<Option<(Header, Vec<u8>)>, Fault> {
+    const MOST_RESERVED: u64 = 64 << 20;
+    let mut bytes = Vec::new();
+    if content.take(HEADER_BYTES as u64).read_to_end(&mut bytes)? == 0 {
+        return Ok(None);
     }
-    let header = Header::parse(bytes)?;
+    let header = Header::parse(&bytes)?;
     limits::check_bytes(header.size.unwrap_or(0))?;
-    content.take(header.size.unwrap_or(limits::BYTES) - HEADER_BYTES as u64).read_to_end(bytes)?;
-    let is_whole = header.is_finished && header.size == Some(bytes.len() as u64);
-    let chunk = Chunk::new(header, bytes, is_whole, std::mem::take(types))?;
-    recording.read(&chunk, sink)?;
-    *types = chunk.types;
-    if is_whole { Ok(true) } else { Err(Fault::Cut) }
+    bytes.reserve_exact(header.size.unwrap_or(0).min(MOST_RESERVED) as usize);
+    content.take(header.size.unwrap_or(limits::BYTES) - HEADER_BYTES as u64).read_to_end(&mut bytes)?;
+    Ok(Some((header, bytes)))
+}
+
+/// Another thread indexes the next chunk and names its frames, while `visit` has this one.
+fn for_each_chunk(
+    content: &mut dyn Read,
+    mut visit: impl FnMut(Chunk, Stacks) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let (mut types, mut namer) = (Arc::<Types>::default(), StackNamer::default());
+    let mut prepare = move |read: Result<(Header, Vec<u8>), Fault>| {
+        let chunk = read.and_then(|(header, bytes)| Chunk::new(header, bytes, types.clone()))?;
+        types = chunk.types.clone();
+        let stacks = namer.stacks(&chunk, &events::kinds(&chunk))?;
+        Ok::<_, Fault>((chunk, stacks))
+    };
+    thread::scope(|scope| {
+        let ((send_read, read), (send_prepared, prepared)) = (mpsc::channel(), mpsc::channel());
+        scope.spawn(move || read.into_iter().try_for_each(|read| send_prepared.send(prepare(read)).ok()));
+        let mut read_ahead = || read_chunk(content).transpose().is_some_and(|read| send_read.send(read).is_ok());
+        let mut has_next = read_ahead();
+        while has_next {
+            has_next = read_ahead();
+            // The scope passes on the other thread's panic.
+            let Ok(next) = prepared.recv() else { break };
+            next.and_then(|(chunk, stacks)| visit(chunk, stacks))?;
+        }
+        Ok(())
+    })
 }

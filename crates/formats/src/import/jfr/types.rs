@@ -1,5 +1,7 @@
 //! A chunk's metadata, which says how its events and constants are laid out.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 /// The JDK's own types nest three deep.
@@ -159,7 +161,7 @@ impl<'s> Element<'s> {
 
 impl Types {
     /// `cursor` is past the size and the type of a metadata event, which mostly repeats that of the chunk before.
-    pub fn updated(self, mut cursor: Cursor) -> Option<Self> {
+    pub fn updated(self: Arc<Self>, mut cursor: Cursor) -> Option<Arc<Self>> {
         let _start_duration_and_id = (cursor.number()?, cursor.number()?, cursor.number()?);
         let description = &cursor.bytes[cursor.at..];
         if description == self.description && !self.classes.is_empty() {
@@ -184,7 +186,7 @@ impl Types {
                 !fields.is_empty() && fields.iter().all(|it| it.layout == Layout::Number && !it.is_array);
             Some(Class { name: class.get("name")?.into(), layout: class.layout(), fields, is_all_numbers })
         });
-        Some(Self { classes: classes.collect::<Option<_>>()?, by_id, description: description.into() })
+        Some(Arc::new(Self { classes: classes.collect::<Option<_>>()?, by_id, description: description.into() }))
     }
 
     /// Passes a field, and gives its number or key, or else where it starts.
