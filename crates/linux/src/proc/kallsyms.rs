@@ -20,8 +20,8 @@ impl KernelSymbols {
     }
 
     fn parse(mut lines: impl BufRead) -> Self {
-        let (mut symbols, mut line) = (Self::default(), String::new());
-        while lines.read_line(&mut line).is_ok_and(|read| read > 0) {
+        let (mut symbols, mut line) = (Self::default(), Vec::new());
+        while lines.read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
             symbols.add(&line);
             line.clear();
         }
@@ -29,13 +29,17 @@ impl KernelSymbols {
         symbols
     }
 
-    fn add(&mut self, line: &str) -> Option<()> {
-        let (address, rest) = line.split_once(' ')?;
+    /// A line has sixteen hexadecimal digits, a type and a name. A short command waits for all of them to be read.
+    fn add(&mut self, line: &[u8]) -> Option<()> {
+        let (digits, [b' ', b't' | b'T' | b'w' | b'W', b' ', rest @ ..]) = line.split_first_chunk::<16>()? else {
+            return None;
+        };
         // Padding before each function has a symbol of its own.
-        let rest = rest.strip_prefix(['t', 'T', 'w', 'W']).filter(|rest| !rest.starts_with(" __pfx_"))?;
-        let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
+        let rest = Some(rest.trim_ascii_end()).filter(|rest| !rest.starts_with(b"__pfx_"))?;
+        let name = if rest.ends_with(b"]") { rest.split(|&byte| byte == b'\t').next()? } else { rest };
+        let address = digits.iter().fold(0, |sum, digit| sum << 4 | u64::from((digit & 15) + 9 * (digit >> 6 & 1)));
         let start = self.text.len() as u32;
-        self.text.push_str(rest.split_ascii_whitespace().next()?);
+        self.text.push_str(str::from_utf8(name).ok().filter(|_| address != 0)?);
         self.functions.push((address, start..self.text.len() as u32));
         Some(())
     }
@@ -63,8 +67,9 @@ mod tests {
 
     #[test]
     fn names_only_addresses_in_functions() {
-        let symbols = KernelSymbols::parse("2000 t second\t[module]\n1000 T first\n1800 D data\n".as_bytes());
-        let names = [0xfff, 0x1900, 0x2000, 0x100_0000].map(|address| symbols.name(address));
+        let lines = "0000000000002af0 t second\t[module]\n0000000000001000 T first\n0000000000001800 D data\n";
+        let symbols = KernelSymbols::parse(lines.as_bytes());
+        let names = [0xfff, 0x2aef, 0x2af0, 0x100_0000].map(|address| symbols.name(address));
         assert_eq!(names, [None, Some("first"), Some("second"), None]);
         assert!(KernelSymbols::parse("0000000000000000 T hidden\n".as_bytes()).is_empty());
     }

@@ -5,6 +5,7 @@ mod agentless;
 mod agents;
 mod census;
 mod changes;
+mod courier;
 mod devices;
 mod exact;
 mod heap;
@@ -33,6 +34,7 @@ use ascribe_model::Diagnostic;
 
 pub(crate) use access::{Access, Planner};
 use census::Census;
+use courier::Courier;
 use exact::ExactCopies;
 pub(crate) use outbox::{Code, Detail, Entry, JitMap, Report};
 pub(crate) use places::Place;
@@ -212,20 +214,28 @@ impl Decoder {
 
     pub fn run(mut self, parcels: Receiver<Parcel>, backlog: &Backlog, reports: SyncSender<Report>) {
         ascribe_linux::hurry_this_thread();
-        let mut reported_at = 0;
-        for Parcel { until, inputs, bytes } in parcels {
+        let (mut courier, mut reported_at) = (Courier::new(reports), 0);
+        for Parcel { mut until, mut inputs, mut bytes } in &parcels {
+            // Each round empties the agents' rings, so a round for each late parcel would never catch up with a full one.
+            // A new agent's ring must be read before its process can end, and so it ends the round.
+            let brings_agent = |inputs: &[(u64, Input)]| inputs.iter().any(|(_, it)| matches!(it, Input::Agent(_)));
+            let mut is_last = brings_agent(&inputs);
+            while !is_last && let Ok(later) = parcels.try_recv() {
+                (until, bytes, is_last) = (later.until, bytes + later.bytes, brings_agent(&later.inputs));
+                inputs.extend(later.inputs);
+            }
             self.decode(inputs, until);
             backlog.decoded(bytes, until);
             // Unloaded classes take their names along, and an agent's ring is small.
             backlog.hurry(self.world.unloaded_classes_at().max(self.agent_copied_at) + SECOND);
             if until - reported_at >= REPORT_EVERY {
                 reported_at = until;
-                if reports.send(self.world.take_report()).is_err() {
+                if !courier.deliver(self.world.take_report()) {
                     return;
                 }
             }
         }
         self.finish();
-        let _ = reports.send(self.world.take_report());
+        courier.deliver(self.world.take_report());
     }
 }

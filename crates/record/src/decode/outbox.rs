@@ -96,6 +96,8 @@ pub(crate) struct Report {
     pub charges: Vec<ascribe_accel::Charge<Arc<Trace>>>,
     pub ended_tracks: Vec<Id>,
     pub ended_processes: Vec<Pid>,
+    /// Shows the sender when the report has been dropped.
+    pub receipt: Arc<()>,
 }
 
 impl Report {

@@ -1,5 +1,6 @@
 //! From a copy of registers and stack to frames.
 
+use std::hash::{Hash, Hasher};
 use std::time::SystemTime;
 
 use ascribe_jvm::Chunk;
@@ -46,6 +47,12 @@ pub(crate) struct Trace {
     pub is_live_read: bool,
     /// The innermost scope of the tagging API.
     pub tag: Option<u64>,
+}
+
+impl Hash for Trace {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.frames.hash(state);
+    }
 }
 
 /// What a walk has shown of where the stack ends.

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::catalog::Catalog;
 use super::jit::JitNames;
-use crate::decode::{JitMap, Trace};
+use crate::decode::{Code, JitMap, Report, Trace};
 
 /// In these, a thread's user stack is gone or not there yet, so the kernel's frames are the whole stack.
 const WITHOUT_USER_STACK: [&str; 6] =
@@ -36,8 +36,27 @@ impl Namer {
         Self { loading_kernel_symbols: sees_kernel.then(load).flatten(), ..Self::default() }
     }
 
+    pub fn awaits_kernel_symbols(&self) -> bool {
+        self.loading_kernel_symbols.as_ref().is_some_and(|thread| !thread.is_finished())
+    }
+
+    /// Names the report's native frames ahead of their use.
+    pub fn prepare(&mut self, report: &Report, catalog: &mut Catalog) {
+        self.learn(report.modules.clone(), Vec::new());
+        for (_, entry) in &report.entries {
+            let (Code::Stack(trace) | Code::JavaStack(trace)) = &entry.code else { continue };
+            for frame in &trace.frames {
+                if let RawFrame::Native { module, address } = *frame {
+                    self.native(module, address, catalog);
+                }
+            }
+        }
+    }
+
     pub fn learn(&mut self, modules: Vec<Arc<Module>>, jit_maps: Vec<JitMap>) {
-        self.modules.extend(modules.into_iter().map(|module| (module.id, (module, OnceCell::new()))));
+        for module in modules {
+            self.modules.entry(module.id).or_insert((module, OnceCell::new()));
+        }
         self.jits.extend(jit_maps.into_iter().map(|map| (map.pid, JitNames::new(map))));
         self.jits.values_mut().for_each(JitNames::read_new_lines);
     }

@@ -31,6 +31,7 @@ use crate::decode::{Code, Detail, Entry, Report};
 use crate::{Error, Options};
 
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
+const MOST_EARLY_REPORTS: usize = 4;
 const SHED_EVERY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Scribe {
@@ -171,8 +172,20 @@ impl Scribe {
         self.chunks.append(&batch)
     }
 
+    /// Loads native symbols while another thread loads the kernel's, so that a short command does not wait for both.
+    fn take_in_first(&mut self, reports: &Receiver<Report>) -> Result<(), Error> {
+        let mut early = Vec::new();
+        while self.namer.awaits_kernel_symbols() && early.len() < MOST_EARLY_REPORTS {
+            let Ok(report) = reports.recv_timeout(FLUSH_EVERY / 2) else { break };
+            self.namer.prepare(&report, &mut self.catalog);
+            early.push(report);
+        }
+        early.into_iter().try_for_each(|report| self.take_in(report))
+    }
+
     pub fn run(mut self, reports: Receiver<Report>) -> Result<(), Error> {
         let (mut flush_at, mut shed_at) = (Instant::now() + FLUSH_EVERY, Instant::now() + SHED_EVERY);
+        self.take_in_first(&reports)?;
         loop {
             match reports.recv_timeout(flush_at.saturating_duration_since(Instant::now())) {
                 Ok(report) => self.take_in(report)?,
