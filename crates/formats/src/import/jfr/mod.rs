@@ -8,7 +8,8 @@ mod stacks;
 mod types;
 
 use std::io::Read;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
 use ascribe_model::Total;
@@ -18,6 +19,9 @@ use chunk::{Chunk, HEADER_BYTES, Header, MAGIC};
 use events::Recording;
 use stacks::{StackNamer, Stacks};
 use types::Types;
+
+/// Preparing a chunk takes about twice as long as reading its events.
+const WORKERS: usize = 2;
 
 pub(super) struct Jfr;
 
@@ -55,29 +59,44 @@ fn read_chunk(content: &mut dyn Read) -> Result<Option<(Header, Vec<u8>)>, Fault
     Ok(Some((header, bytes)))
 }
 
-/// Another thread indexes the next chunk and names its frames, while `visit` has this one.
+type Unread = Result<(Header, Vec<u8>), Fault>;
+
+/// Indexes each chunk, and names its frames.
+fn prepare(chunks: Receiver<Unread>, prepared: Sender<Result<(Chunk, Stacks), Fault>>) {
+    let (mut types, mut namer) = (Arc::<Types>::default(), StackNamer::default());
+    let mut one = |unread: Unread| {
+        let chunk = unread.and_then(|(header, bytes)| Chunk::new(header, bytes, types.clone()))?;
+        types = chunk.types.clone();
+        let stacks = namer.stacks(&chunk, &events::kinds(&chunk))?;
+        Ok((chunk, stacks))
+    };
+    chunks.into_iter().try_for_each(|unread| prepared.send(one(unread)).ok());
+}
+
+/// In order, while other threads take turns at preparing the next ones.
 fn for_each_chunk(
     content: &mut dyn Read,
     mut visit: impl FnMut(Chunk, Stacks) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
-    let (mut types, mut namer) = (Arc::<Types>::default(), StackNamer::default());
-    let mut prepare = move |read: Result<(Header, Vec<u8>), Fault>| {
-        let chunk = read.and_then(|(header, bytes)| Chunk::new(header, bytes, types.clone()))?;
-        types = chunk.types.clone();
-        let stacks = namer.stacks(&chunk, &events::kinds(&chunk))?;
-        Ok::<_, Fault>((chunk, stacks))
-    };
     thread::scope(|scope| {
-        let ((send_read, read), (send_prepared, prepared)) = (mpsc::channel(), mpsc::channel());
-        scope.spawn(move || read.into_iter().try_for_each(|read| send_prepared.send(prepare(read)).ok()));
-        let mut read_ahead = || read_chunk(content).transpose().is_some_and(|read| send_read.send(read).is_ok());
-        let mut has_next = read_ahead();
-        while has_next {
-            has_next = read_ahead();
-            // The scope passes on the other thread's panic.
-            let Ok(next) = prepared.recv() else { break };
+        let workers = [(); WORKERS].map(|()| {
+            let ((send_unread, unread), (send_prepared, prepared)) = (mpsc::channel(), mpsc::channel());
+            scope.spawn(|| prepare(unread, send_prepared));
+            (send_unread, prepared)
+        });
+        let mut unread = std::iter::from_fn(|| read_chunk(content).transpose()).fuse();
+        let (mut sent, mut visited) = (0, 0);
+        loop {
+            while sent <= visited + WORKERS
+                && let Some(chunk) = unread.next()
+            {
+                let _ = workers[sent % WORKERS].0.send(chunk);
+                sent += 1;
+            }
+            // The scope passes on a worker's panic.
+            let Some(Ok(next)) = (visited < sent).then(|| workers[visited % WORKERS].1.recv()) else { return Ok(()) };
             next.and_then(|(chunk, stacks)| visit(chunk, stacks))?;
+            visited += 1;
         }
-        Ok(())
     })
 }
