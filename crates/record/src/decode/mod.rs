@@ -237,5 +237,7 @@ impl Decoder {
         }
         self.finish();
         courier.deliver(self.world.take_report());
+        // Sealing begins when the courier is gone, and should find this memory free.
+        self.world.processes.clear();
     }
 }

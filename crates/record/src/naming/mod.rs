@@ -210,8 +210,8 @@ impl Scribe {
         self.catalog.define(ascribe_model::Batch { totals: peak.into_iter().collect(), ..Default::default() });
         self.flush()?;
         let chunks = self.chunks;
-        // Sealing reuses their memory.
         drop((self.catalog, self.namer));
+        proc::return_free_heap();
         chunks.seal()
     }
 }
