@@ -36,3 +36,16 @@ fn a_function_that_is_left_out_passes_its_callees_up() {
         [100.0, 0.0, 0.0]
     );
 }
+
+#[test]
+fn libraries_that_take_turns_at_one_address_keep_their_names() {
+    let _turn = turn();
+    let compile = |name, flags: &str| {
+        build(name, &format!("cc -g -Wall -Wextra -Werror -finstrument-functions {flags} programs/plugins.c"))
+    };
+    let [first, other] = ["first", "other"].map(|name| compile(name, &format!("-shared -fPIC -DPLUGIN={name}")));
+    let stacks =
+        record("-q -e calls", &words(&[&compile("plugins", ""), &first, "libz.so.1", &other])).profile.stacks("");
+    let counts = ["main;use", "use;run;first", "use;run;other"].map(|path| stacks.ending_in(path));
+    assert_eq!(counts, [60.0, 20.0, 20.0], "{stacks:?}");
+}

@@ -4,9 +4,10 @@
 
 mod numbers;
 mod shadow;
+mod unloading;
 
 use std::cell::{Cell, UnsafeCell};
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -15,7 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, compiler_
 use ascribe_wire::calls::{Arena, Tree};
 
 use crate::entry::guarded;
-use crate::{exit, memory, next, preload, session, x86_64};
+use crate::{memory, preload, session, x86_64};
 use shadow::{Entry, Shadow};
 
 /// Null unless calls are counted. It is never freed.
@@ -179,18 +180,4 @@ pub fn on_fork() {
 /// Whether the recorder has functions to name, for which it may need the process.
 pub fn are_counted() -> bool {
     arena().is_some()
-}
-
-/// Another library may come to lie at the same addresses.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
-    if are_counted() {
-        exit::hold();
-    }
-    // SAFETY: the caller's argument is passed on.
-    let result = unsafe { next::dlclose()(library) };
-    if are_counted() {
-        numbers::forget();
-    }
-    result
 }
