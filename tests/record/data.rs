@@ -90,7 +90,7 @@ fn each_variable_gets_its_time_and_the_report_leads_from_it_to_its_lines_and_bac
 fn unoptimised_code_loses_most_addresses_and_still_names_its_variables() {
     let _turn = turn();
     let program = build("variables-0", &format!("{C} -O0 truth/data/variables.c"));
-    let report = assert_within(6.5, &[], "", &words(&[&program, "1.2"])).json("");
+    let report = assert_within(6.0, &[], "", &words(&[&program, "1.2"])).json("");
     assert_eq!(variable(&report, "nodes")["fields"][0]["name"], "node.next");
     assert_eq!(findings(&report, "large-stride").len(), 1);
 }
