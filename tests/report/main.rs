@@ -10,6 +10,7 @@ mod fleet;
 mod import;
 mod mutation;
 mod readers;
+mod released;
 mod server;
 mod spans;
 mod terminal;
