@@ -69,7 +69,8 @@ def whole_samples(profile: Path) -> int:
 
 def launch(program: Program, flags: str, seconds: float, profile: Path) -> list[str]:
     running = Running(program, 2, [*recorder(f"{flags} {HIGHEST_RATES}", profile), "--"])
-    end, readings = time.monotonic() + seconds, []
+    end = time.monotonic() + seconds
+    readings: list[tuple[Footprint, Footprint]] = []
     while time.monotonic() < end or len(readings) < 4:
         running.check_alive()
         readings.append((footprint(running.pid), footprint(running.process.pid)))

@@ -12,6 +12,7 @@ use crate::run::{ASCRIBE, Recorded, Recorder, alone, announce, command, record, 
 /// Virtual environments.
 const SPARK_3: &str = "spark3";
 const SPARK_4: &str = "venv";
+const LEVENSHTEIN: &str = "org.apache.spark.unsafe.types.UTF8String.levenshteinDistance*";
 const MIX: [(&str, f64); 3] = [("Filter #*", 1.0 / 7.0), ("Project #*", 2.0 / 7.0), ("HashAggregate #*", 4.0 / 7.0)];
 
 fn python(environment: &str, program: &str, arguments: &str) -> Vec<String> {
@@ -95,8 +96,7 @@ impl Session {
     fn check_mix(&self) {
         assert_mix(&self.case("mix"), 1e6, 0.007);
         let generated = "org.apache.spark.sql.catalyst.expressions.GeneratedClass$GeneratedIterator*";
-        let library = "org.apache.spark.unsafe.types.UTF8String.levenshteinDistance*";
-        let levels = ["query *", "stage *", "Filter #*", "levenshtein", "task 0.0 in stage *", generated, library];
+        let levels = ["query *", "stage *", "Filter #*", "levenshtein", "task 0.0 in stage *", generated, LEVENSHTEIN];
         self.profile.stacks("--by operator,task,line --where operator=\\(mix\\)").assert_share(&levels, 0.1);
 
         let (plan, filter) = (self.plan("mix"), self.operators("mix", "Filter")[0]);
@@ -216,10 +216,10 @@ fn spark_3_with_wall_and_alloc() {
     session.check_explain();
     assert_mix(&of_case(&session.profile.stacks("--by operator --metric wall"), "mix"), 1e6, 0.07);
     assert_mix(&of_case(&session.profile.stacks("--by operator --metric alloc"), "mix"), 524_288.0, 0.04);
+    on_operators(&session.case("python")).assert_share(&["BatchEvalPython #*"], 0.3);
     // Another thread than the task's feeds the worker, and runs the filter.
-    let python = on_operators(&session.case("python"));
-    python.assert_share(&["BatchEvalPython #*"], 0.3);
-    python.assert_share(&["Filter #*", "levenshtein"], 0.05);
+    let python = of_case(&session.profile.stacks("--by operator,code"), "python");
+    python.with(&[LEVENSHTEIN]).assert_share(&["Filter #*", "levenshtein"], 0.95);
     if is_thorough() {
         session.check_single();
         session.check_unfused();
