@@ -6,11 +6,11 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Stream;
 import javax.tools.ToolProvider;
 import jdk.jfr.Recording;
@@ -18,15 +18,12 @@ import one.profiler.AsyncProfiler;
 
 /**
  * One warm JVM under which every profiler takes its turn, so that all measure the same compiled code. It obeys one
- * command a line, and answers each with the nanoseconds that it took, or with those of the median pause.
+ * command a line, and answers each with the nanoseconds that it took, or with the work done since it was last asked.
  */
 public final class Workbench {
     static volatile long sink;
     static Recording recording;
-    static boolean isWatching;
-    static long shortestUnit = Long.MAX_VALUE;
-    static final long[] pauses = new long[10_000];
-    static int pauseCount;
+    static final AtomicLong done = new AtomicLong();
 
     static void spin(int steps) {
         long x = sink | 1;
@@ -34,34 +31,39 @@ public final class Workbench {
         if (x == 0) sink = x;
     }
 
-    /** Works in units of under a microsecond, and notes how much longer the interrupted ones took. */
-    static void watchForPauses() {
-        for (long before = System.nanoTime(), end = before + 10_000_000, now; before < end; before = now) {
-            spin(500);
+    /**
+     * Spins in units of under a microsecond. The work done is the time of the units that were not interrupted, since a
+     * virtual core's speed varies by more than a profiler costs.
+     */
+    static void spinUntil(long end) {
+        long worked = 0;
+        for (long before = System.nanoTime(), now, usual = 0; before < end; before = now) {
+            spin(300);
             now = System.nanoTime();
-            shortestUnit = Math.min(shortestUnit, now - before);
-            if (now - before > shortestUnit + 2000 && pauseCount < pauses.length) pauses[pauseCount++] = now - before - shortestUnit;
+            if (now - before < 2000) usual = now - before;
+            worked += usual;
         }
+        done.addAndGet(worked);
     }
 
-    static int descend(int frames) {
-        if (frames > 0) return descend(frames - 1) + 1;
-        if (isWatching) watchForPauses();
-        else spin(10_000_000);
+    static int descend(int frames, long end) {
+        if (frames > 0) return descend(frames - 1, end) + 1;
+        spinUntil(end);
         return 0;
     }
 
-    static long medianPause(Runnable work) {
-        pauseCount = 0;
-        isWatching = true;
-        work.run();
-        isWatching = false;
-        Arrays.sort(pauses, 0, pauseCount);
-        return pauses[pauseCount / 2];
+    static Runnable recursion(int depth) {
+        return () -> {
+            long start = System.nanoTime();
+            for (int slice = 1; slice <= 30; slice++) descend(depth, start + slice * 10_000_000L);
+        };
     }
 
-    static Runnable recursion(int depth) {
-        return () -> { for (int i = 0; i < 20; i++) descend(depth); };
+    static Runnable counted(Runnable work) {
+        return () -> {
+            work.run();
+            done.incrementAndGet();
+        };
     }
 
     static Runnable twice(Runnable work) {
@@ -112,7 +114,7 @@ public final class Workbench {
         long start = System.nanoTime();
         switch (command[0]) {
             case "work" -> work.run();
-            case "pause" -> { return medianPause(work); }
+            case "done" -> { return done.getAndSet(0); }
             case "async-profiler" -> AsyncProfiler.getInstance().execute(command[1]);
             case "jfr-start" -> {
                 recording = new Recording();
@@ -127,8 +129,8 @@ public final class Workbench {
 
     public static void main(String[] args) throws IOException, ClassNotFoundException {
         Runnable work = switch (args[0]) {
-            case "javac" -> javac(Path.of(args[1]));
-            case "spark" -> spark();
+            case "javac" -> counted(javac(Path.of(args[1])));
+            case "spark" -> counted(spark());
             case "twice" -> twice(recursion(Integer.parseInt(args[1])));
             default -> recursion(Integer.parseInt(args[1]));
         };

@@ -73,9 +73,9 @@ class Contender:
     hertz: int
     # Profiles the JVM while it is entered, and gives the pids whose CPU time counts beside the JVM's.
     profiling: Callable[[Jvm, "Contender"], AbstractContextManager[list[int]]]
-    elapsed: list[int] = field(default_factory=list)
-    cpu: list[int] = field(default_factory=list)
-    pauses: list[int] = field(default_factory=list)
+    # Both are for each unit of work done.
+    elapsed: list[float] = field(default_factory=list)
+    cpu: list[float] = field(default_factory=list)
     samples: int = 0
     expected_samples: float = 0
     peak_memory: int = 0
@@ -140,15 +140,21 @@ def take_turn(jvm: Jvm, contender: Contender) -> None:
         # The profiler's own start is not its running cost.
         jvm.obey("work")
         time.sleep(SETTLE_SECONDS)
+        jvm.obey("done")
         before = sum(map(process_cpu, pids))
-        contender.elapsed.append(jvm.obey("work"))
+        elapsed = jvm.obey("work")
         time.sleep(SETTLE_SECONDS)
-        contender.cpu.append(sum(map(process_cpu, pids)) - before)
-        if jvm.shows_pauses:
-            contender.pauses.append(jvm.obey("pause"))
+        cpu, done = sum(map(process_cpu, pids)) - before, jvm.obey("done")
+        contender.elapsed.append(elapsed / done)
+        contender.cpu.append(cpu / done)
 
 
-def percent_added(values: list[int], baseline: list[int]) -> str:
+def pause_for_each_sample(contender: Contender, baseline: Contender) -> str:
+    lost = [1 - base / value for value, base in zip(contender.elapsed, baseline.elapsed, strict=True)]
+    return f"{median(lost) * contender.period / 1000:.1f} µs"
+
+
+def percent_added(values: list[float], baseline: list[float]) -> str:
     added = [100 * (value / base - 1) for value, base in zip(values, baseline, strict=True)]
     low, _, high = quantiles(added)
     return f"{median(added):.1f}% ({low:.0f} to {high:.0f})"
@@ -163,13 +169,12 @@ def compare(name: str, jvm: Jvm, warm_ups: int, options: argparse.Namespace) -> 
     contenders += [Contender("JFR", 1000, jfr)] if options.all else []
     baseline, shuffler = Contender("plain", 1, plain), random.Random(1)
     for _ in range(warm_ups):
-        for command in ["work", "pause"][: 1 + jvm.shows_pauses]:
-            jvm.obey(command)
+        jvm.obey("work")
     for _ in range(options.rounds):
         for contender in shuffler.sample([baseline, *contenders], len(contenders) + 1):
             take_turn(jvm, contender)
     for each in sorted(contenders, key=lambda contender: contender.hertz):
-        pause = f"{median(each.pauses) / 1000:.1f} µs" if each.pauses else ""
+        pause = pause_for_each_sample(each, baseline) if jvm.shows_pauses else ""
         added = [percent_added(each.elapsed, baseline.elapsed), percent_added(each.cpu, baseline.cpu)]
         own = (
             [f"{each.samples / each.expected_samples:.1%}", f"{each.peak_memory / 1e6:.0f} MB"] if each.samples else []
