@@ -10,7 +10,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.IntSupplier;
 
 /**
- * The calls that are hard to count: {@code Corners ROUNDS [overflow|virtual|deep|wait]..}. It prints lines of {@code
+ * The calls that are hard to count: {@code Corners ROUNDS [overflow|virtual|relay|deep|wait]..}. It prints lines of {@code
  * truth PATH COUNT}, in which the path is how the contexts of those calls end.
  */
 public final class Corners {
@@ -144,6 +144,18 @@ public final class Corners {
         expect("java.util.concurrent.FutureTask.run;@.sleeper;@.after", 2L * count);
     }
 
+    static void runner() {
+        after();
+    }
+
+    static void relay(int count) throws InterruptedException {
+        for (int i = 0; i < count; i++) {
+            Thread thread = new Thread(Corners::runner);
+            thread.start();
+            thread.join();
+        }
+    }
+
     static void rounds(int rounds) throws ReflectiveOperationException {
         Object[] objects = {LOCK, new Hashed()};
         Reference<?>[] references = {new WeakReference<>(LOCK), new SoftReference<>(LOCK)};
@@ -193,6 +205,7 @@ public final class Corners {
             expect("@.descend", 1 + descend(9000));
         }
         if (words.contains("virtual")) virtualThreads(300);
+        if (words.contains("relay")) relay(2000);
         TRUTH.forEach((path, calls) -> System.out.println("truth " + path + " " + calls));
         if (words.contains("wait")) {
             System.out.println("ready");

@@ -125,6 +125,17 @@ fn a_small_budget_folds_then_overflows_and_says_so() {
 }
 
 #[test]
+fn short_threads_do_not_use_up_the_budget() {
+    let _turn = turn();
+    for flags in ["--memory-budget 1m", "--builder packets"] {
+        let recorded = count(17, &format!("{flags} --include Corners"), "Corners 0 relay");
+        assert_eq!(recorded.profile.stacks("").ending_in("Corners.runner;Corners.after"), 2000.0, "{flags}");
+        assert_eq!(recorded.profile.stacks("--thread later").ending_in("Corners.runner"), 1000.0, "{flags}");
+        assert_eq!(recorded.profile.quality("full_context"), 1.0, "{flags}");
+    }
+}
+
+#[test]
 fn filters_leave_out_frames_and_keep_the_rest_in_place() {
     let _turn = turn();
     let stacks =
@@ -160,10 +171,9 @@ fn counts_gate_a_change_show_its_growth_and_divide_sampled_time() {
         (&in_context["calls"], &in_context["total_per_call"].as_f64()),
         (&1.into(), &in_context["total"].as_f64())
     );
-    assert_eq!(
-        method["total_per_call"].as_f64().unwrap(),
-        method["total"].as_f64().unwrap() / method["calls"].as_f64().unwrap()
-    );
+    let [per_call, total, calls] = ["total_per_call", "total", "calls"].map(|key| method[key].as_f64().unwrap());
+    // JSON's reader may round the last digit.
+    assert!((per_call * calls / total - 1.0).abs() < 1e-12, "{method}");
     assert_eq!(named(&by_calls["methods"], "java.util.ArrayList.contains")["total_per_call"], method["total_per_call"]);
     assert!(succeed(&mut ascribe("report", [&sampled, &small])).contains("per call"));
 }

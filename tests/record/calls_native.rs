@@ -19,6 +19,16 @@ fn jumps_exceptions_signals_threads_and_forks_keep_their_contexts() {
 }
 
 #[test]
+fn short_threads_do_not_use_up_the_budget() {
+    let _turn = turn();
+    let relay = build("relay", "cc -g -Wall -Wextra -Werror -finstrument-functions programs/relay.c -pthread");
+    let recorded = record("-q -e calls --memory-budget 1m", &[relay]);
+    recorded.profile.stacks("").assert_counts(&recorded.stdout, "relay");
+    assert_eq!(recorded.profile.quality("full_context"), 1.0);
+    assert_eq!(recorded.profile.stacks("--thread later").ending_in("runner"), 2000.0);
+}
+
+#[test]
 fn a_killed_program_leaves_its_counts() {
     let _turn = turn();
     let killed = Recorder::new("-q -e calls").try_run(&words(&[&counted("-O2"), "crash"]));

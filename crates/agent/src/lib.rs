@@ -19,5 +19,6 @@ mod session;
 mod signals;
 mod tags;
 mod timers;
+mod turnover;
 mod weights;
 mod x86_64;

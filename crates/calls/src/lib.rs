@@ -9,7 +9,7 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
-pub use ascribe_wire::calls::{Arena, Builder, Callee, Config, Zone};
+pub use ascribe_wire::calls::{Arena, Builder, Callee, Config, Names, Zone};
 pub use ascribe_wire::pattern::Filter;
 pub use consumer::{Consumer, ContextTrees, SiteTrees};
 pub use mergers::Mergers;

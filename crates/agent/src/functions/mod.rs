@@ -4,6 +4,7 @@
 
 mod numbers;
 mod shadow;
+mod spare;
 mod unloading;
 
 use std::cell::{Cell, UnsafeCell};
@@ -13,10 +14,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, compiler_fence};
 
-use ascribe_wire::calls::{Arena, Tree};
+use ascribe_wire::calls::{Arena, Names, Tree};
 
 use crate::entry::guarded;
-use crate::{memory, preload, session, x86_64};
+use crate::{memory, preload, session, turnover, x86_64};
 use shadow::{Entry, Shadow};
 
 /// Null unless calls are counted. It is never freed.
@@ -36,12 +37,13 @@ struct Thread {
 
 struct Counter {
     tree: Option<Tree>,
+    shares_tree: bool,
     shadow: Shadow,
 }
 
 thread_local! {
     static THREAD: Thread =
-        const { Thread { busy_at: Cell::new(0), counter: UnsafeCell::new(Counter { tree: None, shadow: Shadow::new() }) } };
+        const { Thread { busy_at: Cell::new(0), counter: UnsafeCell::new(Counter { tree: None, shares_tree: false, shadow: Shadow::new() }) } };
 }
 
 fn arena() -> Option<&'static Arena> {
@@ -98,13 +100,24 @@ impl Thread {
 impl Counter {
     /// Starts the thread's tree. In a forked child, calls are in progress already.
     fn plant(&mut self, arena: &Arena) {
-        let mut tree = Tree::new(arena, arena.names().add_thread(memory::thread_id() as u32, None));
+        self.shares_tree = turnover::is_high();
+        let tid = if self.shares_tree { Names::SHARED_TID } else { memory::thread_id() as u32 };
+        let spare = self.shares_tree.then(spare::take).flatten();
+        let mut tree = spare.unwrap_or_else(|| Tree::new(arena, arena.names().add_thread(tid, None)));
         let mut context = tree.root();
         for entry in self.shadow.entries() {
             context = tree.enter(arena, context, numbers::of(arena, entry.function), 0);
             entry.context = context;
         }
         self.tree = Some(tree);
+    }
+
+    fn end(&mut self) {
+        self.shadow.free();
+        match self.tree.take_if(|_| self.shares_tree) {
+            Some(tree) => spare::give(tree),
+            None => turnover::note_end(),
+        }
     }
 
     /// Counts a call that the last entry has made, in a context that the tree has.
@@ -166,13 +179,15 @@ pub extern "C" fn on_exit(function: usize, call_site: usize, frame: &usize) {
 }
 
 extern "C" fn on_thread_end(_: *mut c_void) {
-    THREAD.with(|thread| thread.exclusively(usize::MAX, |counter| counter.shadow.free()));
+    THREAD.with(|thread| thread.exclusively(usize::MAX, Counter::end));
 }
 
 /// A forked child counts into an arena of its own.
 pub fn on_fork() {
     if !ARENA.swap(ptr::null_mut(), SeqCst).is_null() {
         numbers::forget();
+        spare::forget();
+        turnover::forget();
         THREAD.with(|thread| thread.exclusively(usize::MAX, |counter| counter.tree = None));
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use ascribe_calls::{Arena, Builder, Callee, Config, ContextTrees, Mergers, SiteTrees};
+use ascribe_calls::{Arena, Builder, Callee, Config, ContextTrees, Mergers, Names, SiteTrees};
 use ascribe_linux::{Pid, clock};
-use ascribe_model::{Diagnostic, Metric, Unit, metric};
+use ascribe_model::{Diagnostic, Metric, Role, Track, Unit, metric};
 
 use super::Source;
 use crate::decode::World;
@@ -20,6 +20,7 @@ const NOT_COUNTED_IN_JAVA: [&str; 3] = [
     "The classes that the JVM generates for lambdas and method handles, and all calls before the JVM is up.",
 ];
 const NOT_COUNTED_IN_NATIVE_CODE: &str = "Functions that were built without -finstrument-functions.";
+const SHARED_TRACK: &str = "[later threads]";
 
 pub(super) struct Calls {
     metric: Metric,
@@ -121,14 +122,25 @@ impl Followed {
         self.reading.tracks.push(thread.track.clone());
     }
 
+    /// All of a process's shared trees have one track, which is no thread's.
+    fn add_shared_tree(&mut self) {
+        let (main, started_at) = (self.reading.tracks[0].clone(), self.threads[0].started_at);
+        let id = Track::id_of(&main.host, SHARED_TRACK, main.pid, 0, started_at as i64);
+        self.threads.push(CountingThread { tid: 0, started_at, java_name: String::new() });
+        self.reading.tracks.push(Track { id, tid: 0, name: SHARED_TRACK.into(), role: Role::Application, ..main });
+    }
+
     /// An entry that is incomplete holds up later ones, unless this `is_last`.
     fn learn(&mut self, is_last: bool, world: &mut World) {
         let arena = self.reading.arena.clone();
         let names = arena.names();
         for number in self.threads.len() as u32..=names.last_thread() {
             let Some((tid, name)) = names.thread(number).or(is_last.then(Default::default)) else { break };
-            let tid = if tid == 0 { self.pid } else { world.outer_id(self.pid, tid) };
-            self.add_thread(tid, name, world);
+            match tid {
+                0 => self.add_thread(self.pid, name, world),
+                Names::SHARED_TID => self.add_shared_tree(),
+                _ => self.add_thread(world.outer_id(self.pid, tid), name, world),
+            }
         }
         let mut has_mappings = false;
         for number in self.methods_seen + 1..=names.last_method() {

@@ -62,6 +62,8 @@ fn claim(last: &AtomicU32, count: usize, size: usize) -> Option<usize> {
 impl Names {
     pub const UNKNOWN_METHOD: u32 = METHODS as u32 - 1;
     pub const UNKNOWN_THREAD: u32 = THREADS as u32 - 1;
+    /// In place of a thread's id, for a tree that threads use one after another.
+    pub const SHARED_TID: u32 = u32::MAX;
 
     pub fn add_text(&self, text: &str) -> u32 {
         let length = text.len().min(u16::MAX.into());

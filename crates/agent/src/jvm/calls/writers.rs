@@ -3,13 +3,13 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use ascribe_wire::calls::{Arena, Builder, Packet, Tree};
+use ascribe_wire::calls::{Arena, Builder, Names, Packet, Tree};
 
 use super::HELPER;
 use crate::entry::{guarded, lock};
 use crate::jvm::helpers::Native;
 use crate::jvm::jni::{Field, Jni, Object};
-use crate::memory;
+use crate::{memory, turnover};
 
 /// See `AscribeCalls.ROOM_BITS`.
 const ROOM_BITS: u32 = 20;
@@ -17,7 +17,11 @@ const ROOM_BITS: u32 = 20;
 /// The probes outlive the session, and so does what they write to.
 static SHARED: OnceLock<Shared> = OnceLock::new();
 /// Those of virtual threads that have ended. Reusing their trees keeps a million short threads within the budget.
-static SPARE: Mutex<Vec<Writer>> = Mutex::new(Vec::new());
+static SPARE_VIRTUAL: Spares = Mutex::new(Vec::new());
+/// Those of ended threads that started when the [`turnover`] was high.
+static SPARE_SHARED: Spares = Mutex::new(Vec::new());
+
+type Spares = Mutex<Vec<Writer>>;
 
 struct Shared {
     arena: Arc<Arena>,
@@ -29,7 +33,8 @@ struct Shared {
 struct Writer {
     arena: &'static Arena,
     thread: u32,
-    is_virtual: bool,
+    /// Where it goes when its thread ends, unless it is that thread's own.
+    spares: Option<&'static Spares>,
     tree: Option<Tree>,
     packet: Option<Packet<'static>>,
 }
@@ -70,11 +75,17 @@ extern "C" fn open(jni: Jni, _class: Object, thread: Object) -> Option<Box<Write
     guarded(|| {
         let Shared { arena, uses_packets, thread_name, virtual_thread } = SHARED.get()?;
         let is_virtual = virtual_thread.is_some_and(|class| jni.is_instance(thread, class));
-        let writer = is_virtual.then(|| lock(&SPARE).pop()).flatten().unwrap_or_else(|| {
+        let own = memory::thread_id() as u32;
+        let (spares, tid) = match (is_virtual, turnover::is_high()) {
+            (true, _) => (Some(&SPARE_VIRTUAL), own),
+            (false, true) => (Some(&SPARE_SHARED), Names::SHARED_TID),
+            (false, false) => (None, own),
+        };
+        let writer = spares.and_then(|spares| lock(spares).pop()).unwrap_or_else(|| {
             // A virtual thread goes by its carrier's name.
-            let name = jni.object_field(thread, *thread_name).filter(|_| !is_virtual).and_then(|name| jni.text(name));
-            let thread = arena.names().add_thread(memory::thread_id() as u32, name.as_deref());
-            Writer { arena, thread, is_virtual, tree: (!uses_packets).then(|| Tree::new(arena, thread)), packet: None }
+            let name = jni.object_field(thread, *thread_name).filter(|_| spares.is_none());
+            let thread = arena.names().add_thread(tid, name.and_then(|name| jni.text(name)).as_deref());
+            Writer { arena, thread, spares, tree: (!uses_packets).then(|| Tree::new(arena, thread)), packet: None }
         });
         Some(Box::new(writer))
     })?
@@ -84,7 +95,11 @@ extern "C" fn close(_: Jni, _class: Object, writer: Option<Box<Writer>>) {
     guarded(|| {
         let mut writer = writer?;
         writer.packet.take().into_iter().for_each(|packet| writer.arena.packets().hand_in(packet));
-        writer.is_virtual.then(|| lock(&SPARE).push(*writer))
+        match writer.spares {
+            Some(spares) => lock(spares).push(*writer),
+            None => turnover::note_end(),
+        }
+        Some(())
     });
 }
 
