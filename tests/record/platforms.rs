@@ -3,11 +3,12 @@
 use std::fs;
 use std::process::{Command, Stdio};
 
-use crate::programs::{build, text, words};
+use crate::programs::{build, text, tool, words};
 use crate::run::{Recorded, Recorder, Running, announce, record, turn, without_perf};
 
 fn with_musl(linking: &str) -> String {
-    build(&format!("musl{linking}"), &format!("musl-gcc -O2 -g -Wall -Wextra -Werror {linking} programs/resting.c"))
+    let compiler = format!("gcc -specs {} -O2 -g -Wall -Wextra -Werror", tool("musl/specs"));
+    build(&format!("musl{linking}"), &format!("{compiler} {linking} programs/resting.c"))
 }
 
 fn narrow() -> String {
