@@ -106,7 +106,7 @@ def bare_timer(jvm: Jvm, contender: Contender) -> Iterator[list[int]]:
 
 @contextmanager
 def async_profiler(jvm: Jvm, contender: Contender) -> Iterator[list[int]]:
-    jvm.obey(f"async-profiler start,event=cpu,interval={contender.period}")
+    jvm.obey(f"async-profiler start,loglevel=error,event=cpu,interval={contender.period}")
     yield []
     jvm.obey("async-profiler stop")
 
