@@ -12,6 +12,8 @@ from pathlib import Path
 from common import ASCRIBE, REPOSITORY, TOOLS, Words, jdk_tool, print_heading, print_row, run
 
 SET_UP = "[task set-up]"
+# Spark orders parameters and subexpressions by identity hashes, which otherwise differ between any two runs.
+CONSTANT_HASHES = "JAVA_TOOL_OPTIONS=-XX:+UnlockExperimentalVMOptions -XX:hashCode=2"
 
 
 def collapsed(profile: Path, *query: str) -> Iterator[tuple[list[str], int]]:
@@ -48,9 +50,10 @@ def print_hooks(profile: Path) -> None:
     print(f"Hooks and class rewriting: {hooks / sum(value for _, value in stacks):.2%} of all CPU time")
 
 
-def in_any_order(lines: list[str]) -> list[list[str]]:
-    """The order of a split-off function's parameters differs between any two runs."""
-    return [sorted(re.findall(r"\w+|\S", line)) for line in lines]
+def print_equal(what: str, recorded: Words, plain: Words, profile: Path) -> None:
+    hooked = json.loads(run([ASCRIBE, "record", "-q", "-i", "5ms", "-o", profile, "--", *recorded]))
+    equal = sum(one == other for one, other in zip(hooked, json.loads(run(plain)), strict=True))
+    print(f"Equal with and without ascribe: the {what} of {equal} of {len(hooked)} queries")
 
 
 def main() -> None:
@@ -70,18 +73,13 @@ def main() -> None:
         )
         for scale, folder in [("0.01", small), (options.scale, tables)]:
             run([TOOLS / "venv/bin/tpchgen-cli", "parquet", "-s", scale, "-o", folder])
-        job: Words = [python, REPOSITORY / "bench/tpch_job.py", small, tables]
-        hooked = json.loads(run([ASCRIBE, "record", "-q", "-i", "5ms", "-o", profile, "--", *job, str(options.passes)]))
+        job: Words = [python, REPOSITORY / "bench/tpch_job.py"]
+        # Explaining a plan runs its broadcasts, so it gets the small tables.
+        explaining: Words = ["env", CONSTANT_HASHES, *job, small, "0"]
+        print_equal("generated code", explaining, explaining, Path(scratch, "explained"))
+        print_equal("results", [*job, tables, str(options.passes)], [*job, tables, "1"], profile)
         print_attribution(profile, options.passes)
         print_hooks(profile)
-        plain = json.loads(run([*job, "1"]))
-    same_results = sum(rows == plain["results"][number] for number, rows in hooked["results"].items())
-    same_code = sum(
-        in_any_order(one) == in_any_order(other) for one, other in zip(hooked["code"], plain["code"], strict=True)
-    )
-    print(
-        f"Equal with and without ascribe: {same_results} of 22 results, and {same_code} of 22 queries' generated code"
-    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs TPC-H on Spark: tpch_job.py SMALL_TABLES TABLES PASSES. It prints each query's generated code and result."""
+"""Prints the results of TPC-H on Spark, or with 0 passes its generated classes: tpch_job.py TABLES PASSES."""
 
 import json
 import sys
@@ -22,26 +22,28 @@ def use_tables(spark: SparkSession, folder: str) -> None:
         spark.read.parquet(str(table)).createOrReplaceTempView(table.stem)
 
 
-def generated_code(spark: SparkSession, query: str) -> list[str]:
+def generated_classes(spark: SparkSession, query: str) -> list[str]:
     explained: str = spark.sql(f"EXPLAIN CODEGEN {query}").collect()[0][0]
-    return [line for line in explained.splitlines() if line.startswith("/* ")]
+    code = "\n".join(line for line in explained.splitlines() if line.startswith("/* "))
+    # The classes of subqueries are listed in an order that differs between any two runs.
+    return sorted(text.strip() for text in code.split("/* 001 */"))
 
 
 def main() -> None:
-    small, tables, passes = sys.argv[1:]
+    tables, passes = sys.argv[1], int(sys.argv[2])
     spark = SparkSession.Builder().master("local[2]").config(map=dict(SETTINGS)).getOrCreate()
-    # An adaptive plan has no code until it runs, and explaining one that is not runs its broadcasts.
-    use_tables(spark, small)
-    spark.conf.set("spark.sql.adaptive.enabled", "false")
-    code = [generated_code(spark, query) for query in QUERIES]
-    spark.conf.unset("spark.sql.adaptive.enabled")
     use_tables(spark, tables)
-    results = {}
-    for turn in range(1, int(passes) + 1):
+    answers: list[list[str]] = []
+    if passes == 0:
+        # An adaptive plan has no code until it runs.
+        spark.conf.set("spark.sql.adaptive.enabled", "false")
+        answers = [generated_classes(spark, query) for query in QUERIES]
+    for turn in range(1, passes + 1):
+        answers.clear()
         for number, query in enumerate(QUERIES, 1):
             spark.sparkContext.setJobDescription(f"pass {turn} Q{number}")
-            results[number] = sorted(str(row) for row in spark.sql(query).collect())
-    print(json.dumps({"code": code, "results": results}))
+            answers.append(sorted(str(row) for row in spark.sql(query).collect()))
+    print(json.dumps(answers))
     spark.stop()
 
 

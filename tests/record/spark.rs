@@ -184,6 +184,10 @@ impl Session {
     fn check_explain(&self) {
         let explained = self.printed["results"]["explain"].as_str().unwrap();
         assert!(explained.contains("levenshteinDistance") && !explained.contains("/*@"), "{explained}");
+        // This join's code is only a comment, and Spark keeps the blank line after it.
+        let join = self.printed["results"]["empty join"].as_str().unwrap();
+        let next = join.lines().skip_while(|line| !line.ends_with("simply returns nothing.")).nth(1);
+        assert!(next.is_some_and(|line| line.trim_end().ends_with("*/")), "{join}");
     }
 }
 

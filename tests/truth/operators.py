@@ -147,6 +147,9 @@ class Cases:
     def explain(self) -> None:
         with self.setting("adaptive.enabled", "false"):
             self.results["explain"] = self.spark.sql(f"EXPLAIN CODEGEN {mix(1)}").collect()[0][0]
+            nothing = "(SELECT id FROM range(9) WHERE hash(id) = 0) b"
+            join = f"SELECT /*+ BROADCAST(b) */ a.id FROM range(99) a JOIN {nothing} ON a.id = b.id"
+            self.results["empty join"] = self.spark.sql(f"EXPLAIN CODEGEN {join}").collect()[0][0]
 
     def task_cpu(self, name: str) -> int:
         context: Any = self.spark.sparkContext

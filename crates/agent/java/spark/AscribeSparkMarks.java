@@ -23,6 +23,11 @@ final class AscribeSparkMarks {
         return character <= ' ' || character == '|';
     }
 
+    private static boolean endsInLineComment(String code, int end) {
+        String line = strip(code.substring(code.lastIndexOf('\n', end - 1) + 1, end));
+        return line.contains("//") && !line.endsWith("/");
+    }
+
     /** Blank code stays as it is, since Spark tests for it. */
     static String wrap(String name, String code) {
         int start = 0;
@@ -37,7 +42,8 @@ final class AscribeSparkMarks {
             return code;
         }
         // Spark drops the blank line after one that ends in a comment.
-        end -= code.charAt(end - 1) == ';' || code.charAt(end - 1) == '}' ? 1 : 0;
+        char last = code.charAt(end - 1);
+        end -= last == ';' || last == '}' || endsInLineComment(code, end) ? 1 : 0;
         return new StringBuilder(code.length() + name.length() + 2 * END.length()).append(code, 0, start)
                 .append(MARK).append(name).append("*/").append(code, start, end).append(END)
                 .append(code, end, code.length()).toString();
