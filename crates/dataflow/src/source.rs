@@ -1,8 +1,8 @@
 //! Generated source code, and what its marks say of each line.
 //!
 //! `/*@3*/` begins the code of a fused class's third operator, `/*@=name*/` that of an expression, and `/*@*/` ends the
-//! innermost. So that Spark formats the code as usual, an end lies before a closing `;` or `}`, or before the last
-//! character of a line comment, which still belongs to it.
+//! innermost. So that Spark formats the code as usual, an end lies before the last character, which still belongs to
+//! it, unless that closes a comment.
 
 use std::rc::Rc;
 

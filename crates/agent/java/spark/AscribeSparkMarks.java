@@ -23,11 +23,6 @@ final class AscribeSparkMarks {
         return character <= ' ' || character == '|';
     }
 
-    private static boolean endsInLineComment(String code, int end) {
-        String line = strip(code.substring(code.lastIndexOf('\n', end - 1) + 1, end));
-        return line.contains("//") && !line.endsWith("/");
-    }
-
     /** Blank code stays as it is, since Spark tests for it. */
     static String wrap(String name, String code) {
         int start = 0;
@@ -41,9 +36,8 @@ final class AscribeSparkMarks {
         if (start == end) {
             return code;
         }
-        // Spark drops the blank line after one that ends in a comment.
-        char last = code.charAt(end - 1);
-        end -= last == ';' || last == '}' || endsInLineComment(code, end) ? 1 : 0;
+        // Spark drops a blank line by how the one before it ends, so the mark ends a line only where a comment did.
+        end -= code.startsWith("*/", end - 2) ? 0 : 1;
         return new StringBuilder(code.length() + name.length() + 2 * END.length()).append(code, 0, start)
                 .append(MARK).append(name).append("*/").append(code, start, end).append(END)
                 .append(code, end, code.length()).toString();
