@@ -75,7 +75,7 @@ def main() -> None:
             run([TOOLS / "venv/bin/tpchgen-cli", "parquet", "-s", scale, "-o", folder])
         job: Words = [python, REPOSITORY / "bench/tpch_job.py"]
         # Explaining a plan runs its broadcasts, so it gets the small tables.
-        explaining: Words = ["env", CONSTANT_HASHES, *job, small, "0"]
+        explaining: Words = ["env", CONSTANT_HASHES, *job, small, "code"]
         print_equal("generated code", explaining, explaining, Path(scratch, "explained"))
         print_equal("results", [*job, tables, str(options.passes)], [*job, tables, "1"], profile)
         print_attribution(profile, options.passes)

@@ -1,4 +1,4 @@
-"""Prints the results of TPC-H on Spark, or with 0 passes its generated classes: tpch_job.py TABLES PASSES."""
+"""Prints the results of TPC-H on Spark, or its generated classes: tpch_job.py TABLES PASSES|code."""
 
 import json
 import sys
@@ -29,20 +29,22 @@ def generated_classes(spark: SparkSession, query: str) -> list[str]:
     return sorted(text.strip() for text in code.split("/* 001 */"))
 
 
+def result(spark: SparkSession, query: str, description: str) -> list[str]:
+    spark.sparkContext.setJobDescription(description)
+    return sorted(str(row) for row in spark.sql(query).collect())
+
+
 def main() -> None:
-    tables, passes = sys.argv[1], int(sys.argv[2])
+    tables, task = sys.argv[1:]
     spark = SparkSession.Builder().master("local[2]").config(map=dict(SETTINGS)).getOrCreate()
     use_tables(spark, tables)
-    answers: list[list[str]] = []
-    if passes == 0:
+    if task == "code":
         # An adaptive plan has no code until it runs.
         spark.conf.set("spark.sql.adaptive.enabled", "false")
         answers = [generated_classes(spark, query) for query in QUERIES]
-    for turn in range(1, passes + 1):
-        answers.clear()
-        for number, query in enumerate(QUERIES, 1):
-            spark.sparkContext.setJobDescription(f"pass {turn} Q{number}")
-            answers.append(sorted(str(row) for row in spark.sql(query).collect()))
+    else:
+        for turn in range(1, int(task) + 1):
+            answers = [result(spark, query, f"pass {turn} Q{number}") for number, query in enumerate(QUERIES, 1)]
     print(json.dumps(answers))
     spark.stop()
 
