@@ -171,9 +171,9 @@ fn counts_gate_a_change_show_its_growth_and_divide_sampled_time() {
         (&in_context["calls"], &in_context["total_per_call"].as_f64()),
         (&1.into(), &in_context["total"].as_f64())
     );
-    let [per_call, total, calls] = ["total_per_call", "total", "calls"].map(|key| method[key].as_f64().unwrap());
-    // JSON's reader may round the last digit.
-    assert!((per_call * calls / total - 1.0).abs() < 1e-12, "{method}");
+    let per_call = method["total"].as_f64().unwrap() / method["calls"].as_f64().unwrap();
+    // JSON's reader may round the last digit, so it reads both sides.
+    assert_eq!(method["total_per_call"], Value::from(per_call).to_string().parse::<Value>().unwrap());
     assert_eq!(named(&by_calls["methods"], "java.util.ArrayList.contains")["total_per_call"], method["total_per_call"]);
     assert!(succeed(&mut ascribe("report", [&sampled, &small])).contains("per call"));
 }
