@@ -12,8 +12,11 @@ from urllib.parse import unquote
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
+# Older profiles lack some of their columns.
+GROWN = ("queries.parquet", "stages.parquet", "operators.parquet")
 FORMAT_VERSION = 1
 KEEPABLE = ["thread", "labels", "host", "rank"]
+LEVELS = ["live", "native-live", "resident", "memory-limit"]
 PATHS = ["code", "operator", "data", "kernel"]
 MANIFEST = (
     "format BIGINT, sealed BOOLEAN, run STRUCT<command: ARRAY<STRING>, started: BIGINT, sources: ARRAY<STRING>,"
@@ -30,7 +33,7 @@ class Job:
         self.runs = manifests.withColumn("recording", recording()).cache()
 
     def files(self, name: str) -> Any:
-        return self.spark.read.options(recursiveFileLookup=True, pathGlobFilter=name)
+        return self.spark.read.options(recursiveFileLookup=True, pathGlobFilter=name, mergeSchema=name in GROWN)
 
     def table(self, name: str) -> DataFrame:
         rows: DataFrame = self.files(f"{name}.parquet").parquet(self.folder)
@@ -68,7 +71,11 @@ class Job:
         names = [it.getPath().getName() for it in system.listStatus(first)]
         others = {name.removesuffix(".parquet") for name in names if name.endswith(".parquet")}
         for name in sorted(others - {"events", "tracks", "attributes", "totals", "diagnostics"}):
-            self.write(name, self.table(name).distinct())
+            rows = self.table(name)
+            # Spark cannot compare maps.
+            self.write(
+                name, rows.dropDuplicates([column for column, kind in rows.dtypes if not kind.startswith("map")])
+            )
         self.write_manifest([run.run for run in sealed])
 
     def tracks(self) -> DataFrame:
@@ -89,6 +96,15 @@ class Job:
         )
         return rows.withColumn("id", sql.xxhash64(*columns)).cache()
 
+    def earlier_chunks(self) -> list[str]:
+        """Each chunk opens with its levels in full, so only those of a folder's last count."""
+        rows: dict[str, list[str]] = {}
+        for run in self.runs.collect():
+            folder, _, name = run.recording.rpartition("/")
+            if run.sealed and name.startswith("chunk-"):
+                rows.setdefault(folder, []).append(run.recording)
+        return [chunk for row in rows.values() for chunk in sorted(row, key=lambda path: (len(path), path))[:-1]]
+
     def reduce_events(self) -> bool:
         """Writes events, tracks and attributes. Returns whether there were spans."""
         nothing, zero = sql.create_map().cast("map<string, string>"), sql.lit(0).cast("long")
@@ -97,6 +113,8 @@ class Job:
         runs = runs.withColumn("labelling", sql.xxhash64(sql.array_sort(sql.map_entries("labels"))))
         spans = [row.id for row in self.table("metrics").where("name = 'span'").distinct().collect()]
         events = self.table("events").withColumn("recording", recording()).where(~sql.col("metric").isin(spans))
+        levels = [row.id for row in self.table("metrics").where(sql.col("name").isin(LEVELS)).distinct().collect()]
+        events = events.where(~(sql.col("metric").isin(levels) & sql.col("recording").isin(self.earlier_chunks())))
         tracks = self.tracks()
         events = events.join(tracks.select("track", "id"), "track").join(runs.drop("labels"), "recording")
         sums = events.groupBy("id", "metric", *PATHS, "attributes", "labelling").agg(
@@ -131,7 +149,8 @@ class Job:
     def write_manifest(self, runs: list[Any]) -> None:
         """Last, since it makes the directory a profile."""
         run = {
-            "command": runs[0].command or [],
+            # Only the program, since an older profile has arguments that may be secret.
+            "command": " ".join(runs[0].command or []).split()[:1],
             "started": min(run.started or 0 for run in runs),
             "sources": runs[0].sources or [],
             "interval": max(run.interval or 0 for run in runs),

@@ -6,9 +6,11 @@ use std::thread;
 
 use anyhow::Context;
 use ascribe_query::text::command_line;
-use ascribe_query::{Detail, Loader, Profile, Query, QueryError, QueryText};
+use ascribe_query::{Detail, Loader, Profile, Query, QueryError, QueryText, Window};
 use ascribe_web::Base;
 
+use crate::chunk_levels::ChunkLevels;
+use crate::disclosure::Disclosure;
 use crate::parts::{Message, Part};
 
 #[derive(clap::Args)]
@@ -26,7 +28,7 @@ pub struct QueryArgs {
     metric: Option<String>,
     /// Group by these axes, each nested under the one before: code, line, thread, tid, role, process, rank, host,
     /// operator, data, kernel, state, class, stack, span, variable, field, storage, part, locality, level,
-    /// region, activity, waste, label:KEY [default: code]
+    /// region, activity, waste, operation, label:KEY [default: code]
     #[arg(long, value_name = "AXIS,..", value_delimiter = ',')]
     by: Vec<String>,
     /// Keep only stacks with a matching frame
@@ -41,11 +43,11 @@ pub struct QueryArgs {
     /// Keep only events that match on an axis; may be repeated
     #[arg(long = "where", value_name = "AXIS=REGEX")]
     conditions: Vec<String>,
-    /// Start at an offset (1.5s, 2m30s) or a UTC time (2025-03-01T12:00:00Z)
-    #[arg(long, value_name = "T")]
+    /// Start at an offset (2m30s), before the end (-2m), at a time of day (17:44:48), or at a date and time
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
     from: Option<String>,
-    /// End at an offset or a UTC time
-    #[arg(long, value_name = "T")]
+    /// End at such a time. Without a zone, a time is local
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
     to: Option<String>,
     /// Keep only what a thread did inside spans of this name
     #[arg(long, value_name = "NAME")]
@@ -56,12 +58,28 @@ pub struct QueryArgs {
     /// Include the wall time of threads that wait for work
     #[arg(long)]
     idle: bool,
+    /// Hide native and kernel frames; their cost goes to the frame that called them
+    #[arg(long)]
+    java: bool,
 }
 
 impl QueryArgs {
     pub fn parse(self) -> Result<Query, QueryError> {
-        let Self { metric, by, focus, ignore, thread, conditions, from, to, span, slower_than, idle } = self;
-        Query::parse(QueryText { metric, by, focus, ignore, thread, conditions, from, to, span, slower_than, idle })
+        let Self { metric, by, focus, ignore, thread, conditions, from, to, span, slower_than, idle, java } = self;
+        Query::parse(QueryText {
+            metric,
+            by,
+            focus,
+            ignore,
+            thread,
+            conditions,
+            from,
+            to,
+            span,
+            slower_than,
+            idle,
+            java,
+        })
     }
 }
 
@@ -78,7 +96,8 @@ impl BaseArgs {
             return Ok(None);
         }
         let load = |runs: Vec<Input>| runs.iter().map(|run| run.load(Detail::Events)).collect::<Result<_, _>>();
-        let (before, after) = (Input::find(self.base)?, Some(after.runs()).filter(|runs| runs.len() > 1));
+        let (before, after) =
+            (Input::find(self.base)?.disclosing(after.disclosure), Some(after.runs()).filter(|runs| runs.len() > 1));
         Ok(Some(Base { title: before.name(), before: load(before.runs())?, after: load(after.unwrap_or_default())? }))
     }
 }
@@ -93,6 +112,7 @@ impl ProfileArgs {
 pub struct Input {
     pub paths: Vec<PathBuf>,
     parts: Vec<Part>,
+    disclosure: Disclosure,
 }
 
 impl Input {
@@ -101,7 +121,15 @@ impl Input {
         for path in &paths {
             parts.extend(Part::find(path)?);
         }
-        Ok(Self { paths, parts })
+        let are_siblings = |one: &Part, other: &Part| one.follows(other) || other.follows(one);
+        for row in parts.chunk_by_mut(are_siblings) {
+            row.sort_by_key(|part| ascribe_store::chunks::number_of(part.path()));
+        }
+        Ok(Self { paths, parts, disclosure: Disclosure::default() })
+    }
+
+    pub fn disclosing(self, disclosure: impl Into<Disclosure>) -> Self {
+        Self { disclosure: disclosure.into(), ..self }
     }
 
     /// One for each recording, but that the chunks, ranks and executors of one run stay together.
@@ -111,7 +139,7 @@ impl Input {
             let path = part.run().to_owned();
             match runs.last_mut().filter(|run| run.paths[0] == path && path != part.path()) {
                 Some(run) => run.parts.push(part),
-                None => runs.push(Self { paths: vec![path], parts: vec![part] }),
+                None => runs.push(Self { paths: vec![path], parts: vec![part], disclosure: self.disclosure }),
             }
         }
         runs
@@ -130,9 +158,32 @@ impl Input {
         if query.needs_events() || has_range && self.parts.iter().any(|part| matches!(part, Part::Imported(..))) {
             return self.load(Detail::Events);
         }
-        self.load_into(
-            Loader::new(self.origin(), Detail::Sums(query.window(self.origin())?)).only_for(query, self.parts.len()),
-        )
+        let end = if query.needs_end() { self.end()? } else { self.origin() };
+        let loader = Loader::new(self.origin(), Detail::Sums(query.window(Window { from: self.origin(), to: end })?));
+        self.load_into(loader.ending_at(end).only_for(query, self.parts.len()))
+    }
+
+    /// The end of the last event. Of a row of chunks, only the last that has any is read.
+    fn end(&self) -> anyhow::Result<i64> {
+        let mut end = self.origin();
+        for row in self.parts.chunk_by(|earlier, later| later.follows(earlier)) {
+            for part in row.iter().rev() {
+                let mut own_end = None;
+                Self { paths: self.paths.clone(), parts: vec![part.clone()], ..*self }.read(|message| {
+                    if let Message::Rows(batch) = message {
+                        let ends =
+                            batch.events.iter().map(|it| it.time.saturating_add(it.duration.unwrap_or(0).max(1)));
+                        own_end = own_end.max(ends.max());
+                    }
+                    Ok(())
+                })?;
+                if let Some(own_end) = own_end {
+                    end = end.max(own_end);
+                    break;
+                }
+            }
+        }
+        Ok(end)
     }
 
     pub fn load(&self, detail: Detail) -> anyhow::Result<Profile> {
@@ -153,13 +204,23 @@ impl Input {
     }
 
     /// Another thread decodes the files, while this one takes their rows.
-    pub fn read(&self, take: impl FnMut(Message) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    pub fn read(&self, mut take: impl FnMut(Message) -> anyhow::Result<()>) -> anyhow::Result<()> {
         thread::scope(|scope| {
             let (sender, messages) = mpsc::sync_channel(32);
             // A fleet's recordings repeat most names and paths.
             let mut seen = (self.parts.len() > 1).then(ascribe_store::Seen::default);
-            let reader = scope.spawn(move || self.parts.iter().try_for_each(|part| part.send(&sender, seen.as_mut())));
-            messages.into_iter().try_for_each(take)?;
+            let reader = scope.spawn(move || {
+                for row in self.parts.chunk_by(|earlier, later| later.follows(earlier)) {
+                    let mut levels = ChunkLevels::default();
+                    for part in row {
+                        part.send(&mut |message| levels.pass_on(message, &sender), seen.as_mut())?;
+                    }
+                }
+                Ok(())
+            });
+            for message in messages.into_iter().map(self.disclosure.filter()) {
+                take(message)?;
+            }
             reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }

@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::SyncSender;
 
 use anyhow::Context;
 use ascribe_model::{Batch, Diagnostic, RunInfo, Status};
-use ascribe_store::{Recording, Seen};
+use ascribe_store::{Recording, Seen, chunks};
 
 #[derive(Clone)]
 pub enum Part {
@@ -59,6 +58,12 @@ impl Part {
         path
     }
 
+    /// Whether both are chunks of one folder, and this is the later.
+    pub fn follows(&self, earlier: &Self) -> bool {
+        let numbers = chunks::number_of(earlier.path()).zip(chunks::number_of(self.path()));
+        numbers.is_some_and(|(earlier, later)| earlier < later) && self.path().parent() == earlier.path().parent()
+    }
+
     /// The folder of the run that it is a piece of, or else itself.
     pub fn run(&self) -> &Path {
         let is_piece = |path: &&Path| {
@@ -69,22 +74,29 @@ impl Part {
         self.path().ancestors().find(|path| !is_piece(path)).unwrap_or(self.path())
     }
 
-    pub fn send(&self, sender: &SyncSender<Message>, seen: Option<&mut Seen>) -> anyhow::Result<()> {
+    pub fn send(
+        &self,
+        send: &mut dyn FnMut(Message) -> anyhow::Result<()>,
+        seen: Option<&mut Seen>,
+    ) -> anyhow::Result<()> {
         match self {
             Self::Recorded(dir, _) => {
-                let Some(mut recording) = Recording::open_after(dir, seen)? else { return Ok(()) };
-                sender.send(Message::Begin(Box::new(recording.info.clone()), recording.status))?;
-                recording.try_for_each(|batch| Ok(sender.send(Message::Rows(batch?))?))
+                let Some(recording) = Recording::open_after(dir, seen)? else { return Ok(()) };
+                send(Message::Begin(Box::new(recording.info.clone()), recording.status))?;
+                for batch in recording {
+                    send(Message::Rows(batch?))?;
+                }
+                Ok(())
             }
             &Self::Imported(ref file, skipped) => {
-                sender.send(Message::Begin(Box::default(), Status::Complete))?;
+                send(Message::Begin(Box::default(), Status::Complete))?;
                 if skipped > 0 {
                     let warning = Diagnostic::warning("skipped-file", "A file in no known format was skipped.");
                     let diagnostics = vec![Diagnostic { count: skipped, ..warning }];
-                    sender.send(Message::Rows(Batch { diagnostics, ..Batch::default() }))?;
+                    send(Message::Rows(Batch { diagnostics, ..Batch::default() }))?;
                 }
-                let info = ascribe_formats::import(file, &mut |batch| sender.send(Message::Rows(batch)).is_ok())?;
-                Ok(sender.send(Message::Describe(Box::new(info)))?)
+                let info = ascribe_formats::import(file, &mut |batch| send(Message::Rows(batch)).is_ok())?;
+                send(Message::Describe(Box::new(info)))
             }
         }
     }

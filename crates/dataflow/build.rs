@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// What the plugin uses of Spark and Hadoop, so that the build needs neither. `scripts/lint` compiles it against both.
-const STUBS: [(&str, &str); 10] = [
+const STUBS: [(&str, &str); 11] = [
     ("spark/SparkContext", "class SparkContext {}"),
     ("spark/SparkConf", "abstract class SparkConf { public abstract String get(String key, String otherwise); }"),
     (
@@ -35,19 +35,23 @@ const STUBS: [(&str, &str); 10] = [
         "class Path { public Path(String path) {} public Path(URI path) {} public Path(Path parent, String name) {}
          public native URI toUri(); }",
     ),
+    ("hadoop/fs/permission/FsPermission", "class FsPermission { public FsPermission(String mode) {} }"),
     (
         "hadoop/fs/FileSystem",
         "abstract class FileSystem {
          public static native FileSystem newInstance(URI uri, Configuration conf) throws IOException;
+         public abstract URI getUri();
          public abstract void setWriteChecksum(boolean write);
          public abstract boolean exists(Path path) throws IOException;
          public abstract boolean mkdirs(Path path) throws IOException;
+         public abstract void setPermission(Path path, FsPermission permission) throws IOException;
          public abstract boolean delete(Path path, boolean recursive) throws IOException;
          public abstract boolean rename(Path from, Path to) throws IOException;
          public abstract void copyFromLocalFile(boolean move, boolean replace, Path from, Path to) throws IOException; }",
     ),
 ];
 const IMPORTS: &str = "import java.io.IOException; import java.net.URI; import java.util.Map;
+    import org.apache.hadoop.fs.permission.FsPermission;
     import org.apache.hadoop.conf.Configuration; import org.apache.spark.SparkConf; import org.apache.spark.SparkContext;";
 
 fn write_stub(folder: &Path, name: &str, declaration: &str) -> PathBuf {

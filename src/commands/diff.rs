@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use ascribe_query::diff::{Basis, Diff, Side};
+use ascribe_query::{Query, QueryText};
 use ascribe_report::{DiffOptions, DiffReport, Terminal};
 use clap::ValueHint;
 
@@ -80,15 +81,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let before = Input::find(args.first.into_iter().chain(args.before).collect())?;
     let after = Input::find(args.second.into_iter().chain(args.after).collect())?;
     let mut diff = Diff::new(&query, basis);
+    // Generated code's methods say little, so a diff of queries also names their operators.
+    let mut by_operator = None;
+    let operators = Query::parse(QueryText { by: vec!["operator".into()], ..query.text.clone() })?;
     for (side, input) in [(Side::Before, before), (Side::After, after)] {
         for run in if args.sum { vec![input] } else { input.runs() } {
-            diff.add(side, &run.load_for(&query)?).with_context(|| format!("cannot compare {}", run.name()))?;
+            let profile = run.load_for(&query)?;
+            diff.add(side, &profile).with_context(|| format!("cannot compare {}", run.name()))?;
+            if query.text.by.is_empty() && profile.has_plans() {
+                by_operator.get_or_insert_with(|| Diff::new(&operators, basis)).add(side, &profile)?;
+            }
         }
     }
     let comparison = diff.compare().context("each side needs a profile")?;
     let top = args.top.unwrap_or(if args.json { usize::MAX } else { TABLE_ROWS });
     let options = DiffOptions { top, min_share: args.min_share, fail_above: args.fail_above };
-    let report = DiffReport::new(&comparison, &query, &options);
+    let report = DiffReport::new(&comparison, by_operator.and_then(Diff::compare).as_ref(), &query, &options);
     let mut out = BufWriter::new(io::stdout().lock());
     let written = match args.json {
         true => serde_json::to_writer_pretty(&mut out, &report).map_err(io::Error::from).and_then(|()| writeln!(out)),

@@ -1,12 +1,10 @@
 //! `ascribe export`
 
-use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
-use ascribe_formats::export::{Export, collapsed, csv, firefox, otlp, perfetto, pprof, speedscope, svg};
+use ascribe_formats::export::{Export, collapsed, csv, firefox, jfr, otlp, perfetto, pprof, speedscope, svg};
 use ascribe_model::{Severity, Status};
 use ascribe_query::amount::human;
 use ascribe_query::text::printable;
@@ -14,6 +12,7 @@ use ascribe_query::{Detail, Profile, Recursion};
 use ascribe_web::{Sources, html};
 
 use crate::cli::Mistake;
+use crate::disclosure::ShareArgs;
 use crate::input::{BaseArgs, Input, ProfileArgs, QueryArgs};
 
 const EXAMPLES: &str = "\
@@ -21,6 +20,7 @@ Examples:
   ascribe export --format html -o profile.html        The viewer in one file, to send to a colleague
   ascribe export --format svg -o flame.svg            A flame graph
   ascribe export --format pprof -o cpu.pb.gz          For `go tool pprof`
+  ascribe export --format jfr -o profile.jfr          For IntelliJ and Mission Control
   ascribe export --format csv --by host,code          A table of each host's methods
   ascribe export --format collapsed --by thread,code  Stacks under their threads, for other tools";
 
@@ -30,6 +30,8 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     profiles: ProfileArgs,
+    #[command(flatten)]
+    secrets: ShareArgs,
     #[arg(long)]
     format: Format,
     /// The file to write [default: standard output]
@@ -54,6 +56,8 @@ enum Format {
     Firefox,
     /// The viewer in one file
     Html,
+    /// A flight recording, for IntelliJ and Mission Control
+    Jfr,
     /// OpenTelemetry's profiles, as protobuf
     Otlp,
     /// A trace for ui.perfetto.dev
@@ -67,12 +71,12 @@ enum Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (query, input) = (args.query.parse()?, args.profiles.find()?);
+    let (query, input) = (args.query.parse()?, args.profiles.find()?.disclosing(&args.secrets));
     if let Some(output) = &args.output {
         refuse_to_overwrite(&input, output)?;
     }
     if args.output.is_none()
-        && matches!(args.format, Format::Otlp | Format::Perfetto | Format::Pprof)
+        && matches!(args.format, Format::Jfr | Format::Otlp | Format::Perfetto | Format::Pprof)
         && io::stdout().is_terminal()
     {
         return Err(Mistake("this format is binary: name a file with -o".into()).into());
@@ -84,24 +88,32 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Err(Mistake("only --format html holds a comparison: leave out --base".into()).into());
     }
     let (sources, base) = (Sources::new(&args.sources)?, args.base.load(&input)?);
-    let has_times = matches!(args.format, Format::Html | Format::Firefox | Format::Perfetto | Format::Speedscope);
+    let has_times =
+        matches!(args.format, Format::Html | Format::Firefox | Format::Jfr | Format::Perfetto | Format::Speedscope);
     let profile = if has_times { input.load(Detail::Events)? } else { input.load_for(&query)? };
     let (selection, title) = (profile.select(&query)?, input.title(&profile));
     warn(&profile);
     let tree = || selection.tree(&query.by, Recursion::Keep);
     let export = Export { selection: &selection, by: &query.by, title: &title };
-    let write = |out: Box<dyn Write>| {
+    let write = |out: &mut dyn Write| {
         let out = &mut BufWriter::new(out);
         match args.format {
             Format::Collapsed => collapsed::write(&tree(), &profile.labels, out)?,
             Format::Csv => csv::write(&export, out)?,
             Format::Firefox => firefox::write(&export, out)?,
+            Format::Jfr => {
+                // Unless one metric was asked for, the recording has all that its readers know.
+                let others =
+                    jfr::EVENT_METRICS.iter().filter(|&&name| query.text.metric.is_none() && name != selection.metric);
+                let others: Vec<_> = others.filter_map(|name| profile.select(&query.with_metric(name)).ok()).collect();
+                jfr::write(&export, &others, out)?;
+            }
             Format::Otlp => otlp::write(&export, out)?,
             Format::Perfetto => perfetto::write(&export, out)?,
             Format::Pprof => pprof::write(&export, out)?,
             Format::Speedscope => speedscope::write(&export, out)?,
             Format::Html => {
-                let page = html::page(&profile, &title, &query, &sources.with_jdk(&profile.runs), base.as_ref());
+                let page = html::page(&profile, &title, &query, &sources.with_jdk(&profile), base.as_ref());
                 out.write_all(page.map_err(io::Error::other)?.as_bytes())?;
             }
             Format::Svg => {
@@ -113,10 +125,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         out.flush()
     };
     match &args.output {
-        Some(path) => File::create(path)
-            .with_context(|| format!("cannot write {} (name a writable file with -o)", path.display()))
-            .and_then(|file| write(Box::new(file)).with_context(|| format!("cannot write {}", path.display())))?,
-        None => write(Box::new(io::stdout().lock()))?,
+        Some(path) => crate::output::write(path, args.secrets.full_command, |file| write(file))?,
+        None => write(&mut io::stdout().lock())?,
     }
     Ok(ExitCode::SUCCESS)
 }

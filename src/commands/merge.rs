@@ -10,6 +10,7 @@ use ascribe_query::{Axis, LoadError};
 use ascribe_store::DirectWriter;
 
 use super::record::parse_label;
+use crate::disclosure::ShareArgs;
 use crate::input::ProfileArgs;
 use crate::parts::Message;
 
@@ -24,6 +25,8 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     profiles: ProfileArgs,
+    #[command(flatten)]
+    secrets: ShareArgs,
     /// The new profile's directory, which must be new or empty
     #[arg(short, long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     output: PathBuf,
@@ -33,7 +36,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let input = args.profiles.find()?;
+    let input = args.profiles.find()?.disclosing(&args.secrets);
+    if args.secrets.full_command {
+        ascribe_record::keep_new_files_private();
+    }
     let mut writer = DirectWriter::create(&args.output)?;
     let (mut runs, mut labeller, mut units) = (Vec::new(), Labeller::default(), BTreeMap::<String, Unit>::new());
     input.read(|message| {
@@ -63,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             None => Ok(writer.append(&batch)?),
         }
     })?;
-    writer.finish(combined(&runs, args.labels))?;
+    writer.finish(RunInfo { full_command: args.secrets.full_command, ..combined(&runs, args.labels) })?;
     let output = args.output.canonicalize()?;
     if input.paths.iter().any(|path| path.canonicalize().is_ok_and(|folder| output.starts_with(folder))) {
         let advice = "lies in the folder that it was merged from, which now holds everything twice: move it out";

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use ascribe_query::Query;
 use ascribe_report::{Options, Report, Terminal};
 
+use crate::disclosure::{Disclosure, ShowArgs};
 use crate::input::{Input, ProfileArgs, QueryArgs};
 
 const EXAMPLES: &str = "\
@@ -26,6 +27,8 @@ const SUMMARY_ROWS: usize = 5;
 pub struct Args {
     #[command(flatten)]
     profiles: ProfileArgs,
+    #[command(flatten)]
+    secrets: ShowArgs,
     /// Show who calls the matching frames
     #[arg(long, value_name = "REGEX")]
     callers: Option<String>,
@@ -52,7 +55,7 @@ pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let query = args.query.parse()?;
-    let profile = args.profiles.find()?.load_for(&query)?;
+    let profile = args.profiles.find()?.disclosing(args.secrets).load_for(&query)?;
     let top = args.top.unwrap_or(if args.json { usize::MAX } else { TABLE_ROWS });
     let report = Report::new(&profile, &query, &Options { top, min_share: args.min_share, callers: args.callers })?;
     let mut out = BufWriter::new(io::stdout().lock());
@@ -69,7 +72,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// The short, plain report that ends a recording on standard error. It ends in a newline.
 pub fn summary(dir: &Path) -> anyhow::Result<String> {
     let query = Query::default();
-    let profile = Input::find(vec![dir.into()])?.load_for(&query)?;
+    let profile = Input::find(vec![dir.into()])?.disclosing(Disclosure::ShortCommand).load_for(&query)?;
     let terminal = Terminal { colour: false, ..Terminal::of(io::stderr()) };
     Ok(ascribe_report::summary(&Report::brief(&profile, &query, SUMMARY_ROWS)?, terminal))
 }

@@ -17,7 +17,7 @@ Example:
   hdfs dfs -get /profiles/APPLICATION && ascribe report APPLICATION
 
 More settings:
-  spark.ascribe.rotate     How often a chunk is uploaded [default: 30s]
+  spark.ascribe.rotate     The length of a chunk [default: 30s]
   spark.ascribe.options    More options of `ascribe record`, such as \"-e cpu,alloc --redact\"";
 
 /// Write a jar that records a Spark job's driver and executors on a cluster
@@ -35,8 +35,8 @@ pub fn run(Args { output }: Args) -> anyhow::Result<ExitCode> {
         "ascribe was built without a JDK, so it has no Spark plugin: install one, and build it again"
     );
     let program = File::open("/proc/self/exe").context("cannot read ascribe's own executable")?;
-    File::create(&output)
-        .and_then(|file| jar::write(program, BufWriter::new(file)))
-        .with_context(|| format!("cannot write {}", output.display()))?;
+    crate::output::write(&output, false, |file| {
+        jar::write(program, ascribe_record::AGENT_LIBRARY, BufWriter::new(file))
+    })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -9,6 +9,7 @@ use anyhow::Context;
 use ascribe_query::Detail;
 use ascribe_web::{Server, Sources, Viewer};
 
+use crate::disclosure::ShowArgs;
 use crate::input::{BaseArgs, ProfileArgs};
 
 const EXAMPLES: &str = "\
@@ -26,6 +27,8 @@ pub struct Args {
     #[command(flatten)]
     profiles: ProfileArgs,
     #[command(flatten)]
+    secrets: ShowArgs,
+    #[command(flatten)]
     base: BaseArgs,
     /// A directory, source jar or zip file to find source in; may be repeated [default: this directory]
     #[arg(long = "source", value_name = "DIR")]
@@ -41,11 +44,11 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let sources =
         if args.sources.is_empty() { Sources::default().with_current_dir() } else { Sources::new(&args.sources)? };
-    let (input, port) = (args.profiles.find()?, args.port.unwrap_or(0));
+    let (input, port) = (args.profiles.find()?.disclosing(args.secrets), args.port.unwrap_or(0));
     let server = Server::bind(port).with_context(|| format!("cannot listen on port {port} (choose another --port)"))?;
-    crate::huge_pages::enable();
+    crate::allocator::enable_huge_pages();
     let (profile, base) = (input.load(Detail::Events)?, args.base.load(&input)?);
-    let (title, sources, url) = (input.title(&profile), sources.with_jdk(&profile.runs), server.url()?);
+    let (title, sources, url) = (input.title(&profile), sources.with_jdk(&profile), server.url()?);
     writeln!(io::stdout(), "{url}")?;
     let _ = writeln!(io::stderr(), "ascribe: the viewer runs at this address until Ctrl-C");
     if !args.no_open {

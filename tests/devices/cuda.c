@@ -1,7 +1,10 @@
 /* A program for the double in cupti.c. */
 #include <cuda.h>
 #include <nvtx3/nvToolsExt.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #define STEP __attribute__((noipa)) static void
 #define KEEP_FRAME __asm__ volatile("")
@@ -38,6 +41,7 @@ int main(void) {
     for (int round = 0; round < ROUNDS; round++) {
         nvtxRangePushA("step");
         forward();
+        cuStreamQuery(NULL);
         cuStreamSynchronize(NULL);
         nvtxRangePop();
     }
@@ -47,5 +51,8 @@ int main(void) {
     cuMemFree(scratch);
     for (volatile int i = 0; i < 30000000; i++) continue;
     puts("done");
+    fflush(stdout);
+    if (getenv("END_BY_EXIT")) _exit(0);
+    if (getenv("END_BY_KILL")) raise(SIGKILL);
     return 0;
 }

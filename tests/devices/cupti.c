@@ -96,8 +96,13 @@ CUptiResult cuptiActivityFlushAll(uint32_t flag) {
             (CUpti_ActivityDevice5){.kind = CUPTI_ACTIVITY_KIND_DEVICE, .id = 1, .name = "Double GPU", .uuid = {DOUBLE_UUID}};
         valid = sizeof(CUpti_ActivityDevice5);
     }
-    for (size_t i = record_count; i-- > 0; valid += records[i].size) memcpy(buffer + valid, records[i].bytes, records[i].size);
-    record_count = 0;
+    /* With CUPTI_BUSY set, a command that still runs holds all records back. */
+    while (record_count > 0 && (flag == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED || !getenv("CUPTI_BUSY"))) {
+        record_count--;
+        memcpy(buffer + valid, records[record_count].bytes, records[record_count].size);
+        valid += records[record_count].size;
+        if (valid + RECORD_ROOM > size) complete(NULL, 0, buffer, size, valid), request(&buffer, &size, &most), valid = 0;
+    }
     if (flag == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) {
         *(CUpti_ActivityKernel10 *)(buffer + valid) = (CUpti_ActivityKernel10){
             .kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .deviceId = 1, .name = "unfinished", .start = timestamp()};
@@ -213,6 +218,14 @@ CUresult cuStreamSynchronize(CUstream stream) {
     while (timestamp && now() < device_free_at) usleep(1000);
     KEEP(Synchronization2, SYNCHRONIZATION, .type = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE, .start = start,
          .end = now(), .correlationId = correlation);
+    EXIT;
+}
+
+/* CUPTI records a query as it does a wait. */
+CUresult cuStreamQuery(CUstream stream) {
+    ENTER(cuStreamQuery, stream);
+    KEEP(Synchronization2, SYNCHRONIZATION, .type = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE, .start = now(),
+         .end = now() + 1, .correlationId = correlation);
     EXIT;
 }
 

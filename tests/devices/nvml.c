@@ -1,4 +1,4 @@
-/* Stands in for NVML: a GPU whose counter rises at 200 W, and an older one that only says that it draws 50 W. */
+/* Stands in for NVML: a GPU whose counter rises at 200 W in steps of 100 ms, and an older one that only says that it draws 50 W. */
 #define _POSIX_C_SOURCE 200809L
 #include "cuda_double.h"
 #include <nvml.h>
@@ -27,7 +27,7 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned room) {
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *millijoules) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    *millijoules = now.tv_sec * 200000ull + now.tv_nsec / 5000;
+    *millijoules = now.tv_sec * 200000ull + now.tv_nsec / 100000000 * 20000;
     return is_old(device) ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
 }
 

@@ -22,7 +22,7 @@ int main(void) {
     char secret[64];
     snprintf(secret, sizeof secret, " %s", getenv("SECRET") ? getenv("SECRET") : "");
     cells = calloc(1 << 20, sizeof *cells);
-    puts(getenv("JAVA_TOOL_OPTIONS") && getenv("TELL_JAVA_OPTIONS") ? getenv("JAVA_TOOL_OPTIONS") : "ready");
+    puts(getenv("JAVA_TOOL_OPTIONS") ? getenv("JAVA_TOOL_OPTIONS") : "ready");
     fflush(stdout);
     pthread_t thread;
     if (pthread_create(&thread, NULL, compute, NULL) || pthread_join(thread, NULL)) return 1;

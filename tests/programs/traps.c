@@ -161,11 +161,42 @@ FRAME void doze(void) {
     burn(200);
 }
 
+static void *serve_alone(void *unused) {
+    serve();
+    exit(unused != NULL);
+}
+
+/* The main thread leaves, and another serves. */
+FRAME void leaderless(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, serve_alone, NULL);
+    pthread_exit(NULL);
+}
+
+FRAME void burn_on_alternate_stack(int number) {
+    burn(20);
+    sink += number;
+}
+
+FRAME void alternate_stack(void) {
+    sigaltstack(&(stack_t){.ss_sp = malloc(1 << 16), .ss_size = 1 << 16}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = burn_on_alternate_stack, .sa_flags = SA_ONSTACK}, NULL);
+    for (int round = 0; round < 25; round++) raise(SIGUSR1);
+    sink++;
+}
+
+/* After each line it works and sleeps in turn for a second, and says so. */
+FRAME void fitful(void) {
+    for (say("ready"); getchar() != EOF; say("done"))
+        for (int round = 0; round < 50; round++) burn(10), usleep(10000);
+}
+
 int main(int count, char **words) {
 #define TRAP(name) {#name, name}
     struct { const char *name; void (*run)(void); } traps[] = {
         TRAP(unwalkable), TRAP(burst),   TRAP(recurse),   TRAP(big_frame),   TRAP(ignored_signals), TRAP(forks), TRAP(own_handlers),
         TRAP(handler),    TRAP(in_kernel), TRAP(touch_pages), TRAP(serve), TRAP(on_request), TRAP(doze),
+        TRAP(leaderless), TRAP(alternate_stack), TRAP(fitful),
     };
     amount = count > 2 ? atol(words[2]) : 0;
     for (size_t i = 0; i < sizeof traps / sizeof *traps; i++)

@@ -7,8 +7,8 @@ use ascribe_linux::proc;
 use crate::profile::assert_near;
 use crate::programs::{java, jdks, trap, words};
 use crate::run::{
-    Recorded, Recorder, Running, after, command, eventually, only_child, signal, skipped_without_root, turn,
-    without_perf,
+    Recorded, Recorder, Running, after, command, eventually, in_docker_with_perf, only_child, signal,
+    skipped_without_root, turn, without_perf,
 };
 
 fn attach(pid: u32, flags: &str) -> Recorded {
@@ -46,6 +46,15 @@ fn a_native_process_gets_no_signal_and_ctrl_c_saves() {
 }
 
 #[test]
+fn a_process_whose_main_thread_has_left() {
+    let _turn = turn();
+    let server = Running::ready(&mut command(&trap("leaderless")));
+    let status = format!("/proc/{}/status", server.pid());
+    eventually("the main thread has left", || fs::read_to_string(&status).unwrap().contains("zombie"));
+    attach(server.pid(), "-d 500ms").profile.stacks("").assert_share(&["serve_alone", "serve", "burn"], 0.95);
+}
+
+#[test]
 fn coarse_inlining_is_reported_and_recompiling_mends_it() {
     let _turn = turn();
     for version in jdks(&[8, 17, 25]) {
@@ -53,9 +62,18 @@ fn coarse_inlining_is_reported_and_recompiling_mends_it() {
         let coarse = attach(service.pid(), "-d 500ms");
         assert_service(&coarse);
         assert!(coarse.stderr.contains("--recompile"), "{}", coarse.stderr);
+        // Nearly all of this loop's cost is its callee's, and none may show as its own.
+        let guessed = coarse.profile.stacks("--focus Bias.loopFirst");
+        assert!(guessed.ending_in("Bias.loopFirst") < 0.1 * guessed.total(), "JDK {version}: {guessed:?}");
+        let listed = coarse.profile.json("")["inlined"].to_string();
+        assert!(guessed.share(&["[inlined code]"]) == 0.0 || listed.contains("Bias.first"), "{listed}");
 
-        let exact = attach(service.pid(), "-d 1500ms --recompile");
-        exact.profile.stacks("--focus Bias.loopFirst --from 0.5s").assert_share(&["Bias.first", "Bias.mix"], 0.85);
+        let exact = attach(service.pid(), "-d 500ms --recompile");
+        exact.profile.stacks("--focus Bias.loopFirst").assert_share(&["Bias.first", "Bias.mix"], 0.85);
+        assert!(
+            exact.profile.stacks("").share(&["[inlined code]"]) == 0.0
+                && exact.profile.diagnostic("recompiled").is_some()
+        );
         assert_eq!(exact.profile.diagnostic("coarse-inlining"), None);
         eventually("the agent's thread has ended", || !thread_names(service.pid()).contains("ascribe"));
         assert!(service.finish().1.success());
@@ -75,11 +93,11 @@ fn only_what_is_allocated_after_the_attach_counts() {
 }
 
 #[test]
-fn two_thousand_threads_under_a_file_limit() {
+fn two_thousand_threads_under_a_file_limit_and_dockers_filter() {
     let _turn = turn();
     let service = Running::ready(&mut command(&java(17, "Service 2000")));
-    let recorded =
-        Recorder::new(&format!("-p {} -d 2s -e cpu,wall", service.pid())).under(&after("ulimit -n 1024")).run(&[]);
+    let limits = [in_docker_with_perf(), after("ulimit -n 1024")].concat();
+    let recorded = Recorder::new(&format!("-p {} -d 2s -e cpu,wall", service.pid())).under(&limits).run(&[]);
     assert_service(&recorded);
     recorded
         .profile

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::deadline::Finish;
 use crate::profile::{Profile, Stacks};
 use crate::programs::{JDKS, java, jdks, succeed, words};
 use crate::run::{ASCRIBE, Recorded, Recorder, Running, only_child, record, signal, turn};
@@ -151,8 +152,7 @@ fn filters_leave_out_frames_and_keep_the_rest_in_place() {
 fn counts_gate_a_change_show_its_growth_and_divide_sampled_time() {
     let _turn = turn();
     let [small, again, large] = [3000, 3000, 6000].map(|size| count(8, "", &format!("Dedup {size}")).profile);
-    let gate =
-        |after| ascribe("diff --metric calls --fail-above 0.1%", [&small, after]).output().unwrap().status.code();
+    let gate = |after| ascribe("diff --metric calls --fail-above 0.1%", [&small, after]).finish().status.code();
     assert_eq!([gate(&again), gate(&large)], [Some(0), Some(1)]);
     let growth = succeed(&mut ascribe("diff --metric calls --growth 2", [&small, &large]));
     assert!(growth.contains("java.lang.String.equals") && !growth.contains("Dedup.name"), "{growth}");

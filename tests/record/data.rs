@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::profile::{Profile, Stacks};
+use crate::profile::{Profile, Stacks, sampling_error};
 use crate::programs::{build, is_thorough, java, words};
 use crate::run::{Recorded, Recorder, announce, as_nobody, turn};
 
@@ -19,20 +19,17 @@ fn error(recorded: &Recorded, stacks: &Stacks) -> (f64, Vec<(String, f64, f64)>)
     (shares.iter().map(|(_, truth, seen)| 100.0 * (truth - seen / named).abs()).fold(0.0, f64::max), shares)
 }
 
-/// A score is statistical, so one that misses is measured a second time.
+/// Allows `points`, or as many as chance can take of the samples that were stalls.
 fn assert_within(points: f64, prefix: &[String], query: &str, target: &[String]) -> Profile {
-    for tries_left in [1, 0] {
-        let recorded = Recorder::new("-e data").under(prefix).run(target);
-        let (error, shares) = error(&recorded, &recorded.profile.stacks(&format!("--by data {query}")));
-        if is_thorough() || error > points {
-            announce(&format!("{:?}: {error:.1} points\n", &target[target.len().saturating_sub(4)..]));
-        }
-        if error <= points {
-            return recorded.profile;
-        }
-        assert!(tries_left > 0, "{shares:?}");
+    let recorded = Recorder::new("-e data").under(prefix).run(target);
+    let stacks = recorded.profile.stacks(&format!("--by data {query}"));
+    let (error, shares) = error(&recorded, &stacks);
+    let samples = stacks.total() / 1e6;
+    if is_thorough() {
+        announce(&format!("{:?}: {error:.1} points\n", &target[target.len().saturating_sub(4)..]));
     }
-    unreachable!()
+    assert!(samples >= 500.0 && error <= points.max(sampling_error(samples)), "{shares:?} of {samples} samples");
+    recorded.profile
 }
 
 /// The costliest of this name. A name is qualified whenever a local pointer of the same name gets a sample too.
@@ -121,7 +118,7 @@ fn cpp_containers_have_their_names_and_element_types() {
             &format!("c++ {level} -g -Wall -Wextra -Werror truth/data/containers.cpp"),
         );
         let profile = assert_within(points, &[], "--focus take_turns", &words(&[&program, "1"]));
-        assert_kinds(&profile, &[("orders", "heap", "Order.quantity"), ("bids", "heap", "")]);
+        assert_kinds(&profile, &[("Book::orders", "heap", "Order.quantity"), ("bids", "heap", "")]);
         profile.stacks("--by storage --focus walk_map --where field=^_Rb_tree_node").assert_share(&["heap"], 0.99);
     }
 }

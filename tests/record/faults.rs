@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use crate::deadline::Finish;
 use crate::programs::{CLASSES, java, succeed, text, tool, trap, words};
 use crate::run::{
     ASCRIBE, Recorded, Recorder, Running, as_nobody, command, record, skipped_without_root, turn, without_perf,
@@ -85,8 +86,7 @@ fn an_output_that_exists_or_cannot_be_written_stops_the_command_from_running() {
     for (output, phrase) in [(text(&existing.profile.path), "already exists"), ("/proc/profile".into(), "cannot write")]
     {
         for flags in [&[][..], &["--rotate", "1m"]] {
-            let output =
-                Command::new(ASCRIBE).args(["record", "-o", &output]).args(flags).args(echo()).output().unwrap();
+            let output = Command::new(ASCRIBE).args(["record", "-o", &output]).args(flags).args(echo()).finish();
             let stderr = String::from_utf8(output.stderr).unwrap();
             assert!(
                 output.status.code() == Some(1)

@@ -1,5 +1,6 @@
 //! The target behaves as it does alone.
 
+use crate::deadline::Finish;
 use crate::profile::assert_near;
 use crate::programs::{build, java, jdks, trap, words};
 use crate::run::{Recorder, Running, alone, command, eventually, record, signal, turn};
@@ -53,10 +54,11 @@ fn the_programs_own_profiling_signals_stay_its_own() {
 fn a_jvm_that_deoptimises_and_unloads_gives_the_same_result_at_10_khz() {
     let _turn = alone();
     for version in jdks(&[8, 17, 25]) {
-        let alone = command(&java(version, "-Dseconds=0 Stress")).output().unwrap();
+        let alone = command(&java(version, "-Dseconds=0 Stress")).finish();
         let recorded = Recorder::new("-i 100us -e cpu,wall,alloc,lock").try_run(&java(version, "-Dseconds=1 Stress"));
         assert_eq!((recorded.code, recorded.stdout.as_bytes()), (alone.status.code(), &alone.stdout[..]));
-        assert!(recorded.profile.quality("complete") > 0.98, "{}", recorded.stderr);
+        // How much an unoptimised recorder loses at this rate depends on the machine.
+        assert!(recorded.profile.stacks("--ignore ^\\[lost").share(&["[truncated]"]) < 0.02, "{}", recorded.stderr);
     }
 }
 
@@ -72,7 +74,25 @@ fn a_stopped_recorder_stops_nothing_and_counts_what_it_missed() {
     let stacks = recorder.profile().stacks("");
     stacks.assert_share(&["[lost]"], 0.5);
     assert_near(stacks.total(), 1.5e9, 0.1);
-    assert!(recorder.profile().quality("lost") > 700.0);
+    assert!(recorder.profile().quality("lost") > 700.0 && recorder.profile().quality("covered") < 0.5);
+}
+
+#[test]
+fn the_waits_that_a_stopped_recorder_missed_are_lost() {
+    let _turn = turn();
+    for flags in ["-q -e wall", "-q -e wall --engine signal"] {
+        let recorder = Recorder::new(flags);
+        let mut running = Running::ready(&mut recorder.command(&trap("fitful")));
+        recorder.profile().await_stack("", &["fitful"]);
+        signal(running.pid(), libc::SIGSTOP);
+        running.tell();
+        assert_eq!(running.line(), "done");
+        signal(running.pid(), libc::SIGCONT);
+        assert!(running.finish().1.success());
+        let (stacks, text) = (recorder.profile().stacks(""), recorder.profile().text());
+        assert!(stacks.with(&["[lost]"]).total() > 0.4e9 && stacks.share(&["[unknown]"]) == 0.0, "{stacks:?}");
+        assert!(text.lines().next().unwrap().contains("of wall in [lost]"), "{text}");
+    }
 }
 
 #[test]

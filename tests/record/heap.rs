@@ -110,3 +110,27 @@ fn a_pmu_in_sysfs_is_used_by_itself_and_its_samples_reach_their_variables() {
     assert!(loads.len() >= 2 && loads.iter().all(|load| load.address.is_some() && load.data == loads[0].data));
     assert!(loads[0].data.is_some() && loads[0].code.is_some());
 }
+
+#[test]
+fn every_entry_point_of_a_shared_allocator_is_seen_once_and_no_other_appears() {
+    let _turn = turn();
+    for (library, binding, own) in [
+        ("libc.so.6", "lazy", None),
+        ("libjemalloc.so.2", "lazy", Some("by_mallocx")),
+        ("libtcmalloc_minimal.so.4", "now", Some("by_tc_malloc")),
+        ("libmimalloc.so.2", "now", Some("by_mi_malloc")),
+    ] {
+        let linking =
+            if own.is_some() { format!("-Wl,--no-as-needed,-z,{binding} -l:{library}") } else { String::new() };
+        let compiler = format!("c++ -O1 -g -Wall -Wextra -Werror programs/allocators.cpp {linking}");
+        let recorded = record("-e alloc --alloc-interval 64k", &[build(&format!("with-{library}"), &compiler)]);
+        let ways: Vec<_> = recorded.stdout.lines().collect();
+        assert_eq!(ways[5..], *own.as_slice(), "{library}");
+        let (allocated, live) = (recorded.profile.stacks("--metric alloc"), recorded.profile.stacks("--metric live"));
+        for way in ways {
+            let bytes = allocated.with(&[way]).total();
+            assert!((bytes / 2e8 - 1.0).abs() < 0.06, "{library}: {way} has {bytes}");
+            assert!(live.with(&[way]).total() < 1e5, "{library}: {way} leaks");
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::deadline::Finish;
 use crate::programs::{build, java, jdks, text, tool, words};
 use crate::run::{alone, record, turn};
 
@@ -80,8 +81,8 @@ fn a_jvm_behind_a_shell_and_python_is_followed() {
         "import subprocess, sys; subprocess.run(sys.argv[1:])",
     ]);
     let recorded = record("", &[wrappers, java(25, "-Dseconds=1 Split")].concat());
-    recorded.profile.stacks("--by process,code").assert_share(&["java [*", "Split.half"], 0.25);
-    assert_eq!(recorded.stderr.matches("Picked up").count(), 1);
+    recorded.profile.stacks("--by process,code --thread ^work").assert_share(&["java [*", "Split.half"], 0.4);
+    assert_eq!(recorded.stderr.matches("Picked up").count(), 0);
 }
 
 #[test]
@@ -99,6 +100,6 @@ fn the_last_samples_are_decoded_before_the_jvm_is_gone() {
 fn the_users_own_java_options_stay() {
     let recorder = crate::run::Recorder::new("-q");
     let mut command = recorder.command(&java(17, "-XshowSettings:properties -version"));
-    let stderr = String::from_utf8(command.env("JAVA_TOOL_OPTIONS", "-Dmine=kept").output().unwrap().stderr).unwrap();
+    let stderr = String::from_utf8(command.env("JAVA_TOOL_OPTIONS", "-Dmine=kept").finish().stderr).unwrap();
     assert!(stderr.contains("mine = kept"), "{stderr}");
 }

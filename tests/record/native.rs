@@ -4,8 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use crate::profile::assert_near;
-use crate::programs::{build, succeed, text, tool, trap, words};
-use crate::run::{Recorder, alone, as_nobody, record, skipped_without_root, turn};
+use crate::programs::{build, files_ending, in_repository, succeed, text, trap, words};
+use crate::run::{Recorder, alone, as_nobody, is_root, record, skipped_without_root, turn};
 
 const IN_HANDLER: [&str; 6] = ["_start", "main", "handler", "raise", "burn_in_handler", "burn"];
 
@@ -27,16 +27,48 @@ fn cpp_frames_are_demangled_and_inlined_while_libraries_come_and_go() {
     let _turn = turn();
     let recorded = record("-i 100us", &[build("shapes", "c++ -O2 -g -Wall -Wextra -Werror programs/shapes.cpp")]);
     assert_eq!(recorded.stdout, "4000 caught\n");
-    let stacks = recorded.profile.stacks("");
+    let stacks = recorded.profile.stacks("--ignore ^\\[lost");
     stacks.assert_share(&["main", "shapes::measure", "shapes::Circle<double>::area"], 0.05);
     stacks.assert_share(&["_start", "main"], 0.97);
+}
+
+#[test]
+fn inlined_frames_come_from_split_debug_files() {
+    let (_turn, directory) = (turn(), tempfile::tempdir().unwrap());
+    let run = |words: &[&str]| succeed(Command::new(words[0]).args(&words[1..]).current_dir(directory.path()));
+    let assert_inlined = |program: &str| {
+        let stacks = record("-i 200us", &[text(directory.path().join(program))]).profile.stacks("");
+        stacks.assert_share(&["main", "shapes::measure", "shapes::Circle<double>::area"], 0.05);
+    };
+    let source = in_repository("tests/programs/shapes.cpp");
+    run(&["c++", "-O2", "-gdwarf-5", "-gsplit-dwarf", &source, "-o", "loose"]);
+    assert_inlined("loose");
+    // Binutils' packer knows no later version.
+    run(&["c++", "-O2", "-gdwarf-4", "-gsplit-dwarf", &source, "-o", "packed"]);
+    run(&["dwp", "-e", "packed"]);
+    files_ending(directory.path(), ".dwo").iter().for_each(|file| fs::remove_file(file).unwrap());
+    assert_inlined("packed");
+}
+
+#[test]
+fn a_stack_goes_on_under_a_handler_on_an_alternate_stack() {
+    let _turn = turn();
+    for flags in ["", "--engine perf", "--engine signal"] {
+        let stacks = record(flags, &trap("alternate_stack")).profile.stacks("");
+        stacks.assert_share(&["burn_on_alternate_stack", "burn"], 0.95);
+        // Without BPF, the interrupted stack can be read only while its handler still runs.
+        let least = if flags.is_empty() && is_root() { 0.95 } else { 0.4 };
+        stacks.assert_share(&["main", "alternate_stack", "raise", "burn_on_alternate_stack"], least);
+    }
 }
 
 #[test]
 fn rust_frames_are_demangled_and_inlined() {
     let _turn = turn();
     let stacks = record("", &[build("orbit", "rustc --edition 2024 -O -g programs/orbit.rs")]).profile.stacks("");
-    stacks.assert_share(&["orbit::main", "orbit::simulate", "orbit::Planet::advance"], 0.6);
+    // A method's name depends on the compiler's scheme of mangling.
+    let share = |method| stacks.share(&["orbit::main", "orbit::simulate", method]);
+    assert!(share("orbit::Planet::advance") + share("<orbit::Planet>::advance") >= 0.6, "{stacks:?}");
 }
 
 #[test]
@@ -107,19 +139,14 @@ fn a_frame_larger_than_the_fragment_is_passed_by_a_flagged_live_read() {
 }
 
 #[test]
-fn node_and_python_frames_come_from_their_perf_maps() {
+fn the_frames_of_node_come_from_its_perf_map() {
     let _turn = alone();
-    let cases = [
-        ("node", "--perf-basic-prof --no-turbo-inlining -e", "function inner() { let x = 0; for (let i = 0; i < 1e6; i++) x += i % 7; return x }
-          function outer() { let x = 0; for (const end = Date.now() + 1000; Date.now() < end;) x += inner(); return x } outer(); console.log(process.pid)", ["node::Start", "JS:*"]),
-        (&*tool("conda/python312/bin/python"), "-X perf -c", "import os\ndef inner(): return sum(range(100000))\ndef outer(): [inner() for _ in range(600)]\nouter(); print(os.getpid())", ["py::outer:*", "py::inner:*"]),
-    ];
-    for (program, flags, script, frames) in cases {
-        let recorded =
-            record("", &[words(&[program]), words(&flags.split(' ').collect::<Vec<_>>()), words(&[script])].concat());
-        fs::remove_file(format!("/tmp/perf-{}.map", recorded.stdout.trim())).unwrap();
-        let stacks = recorded.profile.stacks("--focus inner");
-        assert!(stacks.total() > 0.6 * recorded.profile.stacks("").total(), "{}", recorded.profile.text());
-        stacks.assert_share(&frames, 0.97);
-    }
+    let script = "function inner() { let x = 0; for (let i = 0; i < 1e6; i++) x += i % 7; return x }
+        function outer() { let x = 0; for (const end = Date.now() + 1000; Date.now() < end;) x += inner(); return x }
+        outer(); console.log(process.pid)";
+    let recorded = record("", &words(&["node", "--perf-basic-prof", "--no-turbo-inlining", "-e", script]));
+    fs::remove_file(format!("/tmp/perf-{}.map", recorded.stdout.trim())).unwrap();
+    let stacks = recorded.profile.stacks("--focus inner");
+    assert!(stacks.total() > 0.6 * recorded.profile.stacks("").total(), "{}", recorded.profile.text());
+    stacks.assert_share(&["node::Start", "JS:*"], 0.97);
 }

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::deadline::Finish;
 use crate::programs::{build, java, succeed, tool, words};
 use crate::run::{ASCRIBE, alone, command, record, turn};
 
@@ -122,7 +123,7 @@ fn ten_diffs_of_the_same_program_pass_and_a_tenth_more_fails() {
     };
     let (same, slower) = ([(); 5].map(|()| recorded(&[])), recorded(&["slower"]));
     let gate = |before: &Path, after: &Path| {
-        Command::new(ASCRIBE).arg("diff").args([before, after]).args(["--fail-above", "5%"]).output().unwrap()
+        Command::new(ASCRIBE).arg("diff").args([before, after]).args(["--fail-above", "5%"]).finish()
     };
     for (index, before) in same.iter().enumerate() {
         for output in same[index + 1..].iter().map(|after| gate(&before.path, &after.path)) {

@@ -72,6 +72,8 @@ fn ranks_merge_and_their_job_prints_one_summary() {
 
     let report = Recorder::new("-i 2ms").under(&mpirun).run(&[program]).profile.json("");
     assert!(share(&report, "ranks", "1", "mpi") > share(&report, "ranks", "0", "mpi") + 0.1, "{}", report["parallel"]);
+    let uneven = findings(&report, "imbalance");
+    assert!(uneven.len() == 1 && uneven[0].contains("2 ranks: rank 0 works"), "{}", report["parallel"]);
 }
 
 #[test]
@@ -119,7 +121,7 @@ fn serial_initialisation_leaves_half_the_accesses_remote_on_two_real_nodes() {
                    -object memory-backend-ram,id=b,size=256M -numa node,cpus=1,memdev=b";
     let kernel_flags =
         "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests numa_balancing=disable OMP_PROC_BIND=true";
-    let files = ["-kernel", &tool("vmlinuz"), "-initrd", &initrd, "-append", kernel_flags];
+    let files = ["-kernel", &tool("guests/vmlinuz-bookworm-cloud-amd64"), "-initrd", &initrd, "-append", kernel_flags];
     let console = succeed(Command::new("timeout").args(machine.split_whitespace()).args(files));
     let remote_share = |how: &str| {
         let [local, remote] = ["local", "remote"].map(|locality| {

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::programs::{build, text, tool, words};
 use crate::run::{Recorded, Recorder, Running, announce, record, turn, without_perf};
+use crate::truth::assert_true;
 
 fn with_musl(linking: &str) -> String {
     let compiler = format!("gcc -specs {} -O2 -g -Wall -Wextra -Werror", tool("musl/specs"));
@@ -40,6 +41,12 @@ fn cpu_and_wall_work_on_musl() {
 }
 
 #[test]
+fn stacks_are_whole_under_musls_qsort() {
+    let split = build("split-musl", &format!("gcc -specs {} -O2 -g truth/split.c", tool("musl/specs")));
+    assert_true([vec![split]], 98.0, |target| record("", target));
+}
+
+#[test]
 fn what_needs_the_agent_says_why_it_is_missing_on_musl() {
     let _turn = turn();
     for (linking, why) in [("", "linked against musl"), ("-static", "a static executable")] {
@@ -62,9 +69,8 @@ fn a_musl_child_of_a_preloaded_program_runs_unharmed() {
 }
 
 #[test]
-fn a_musl_command_gets_no_option_that_would_stop_a_jvm() {
-    let recorded = Recorder::new("").under(&words(&["env", "TELL_JAVA_OPTIONS=1"])).run(&[with_musl("")]);
-    assert_eq!(recorded.stdout, "ready\n");
+fn a_musl_program_that_a_script_starts_gets_no_option_that_would_stop_a_jvm() {
+    assert_eq!(record("", &words(&["sh", "-c", &format!("{} 2>&1", with_musl(""))])).stdout, "ready\n");
 }
 
 #[test]

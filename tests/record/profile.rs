@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::deadline::Finish;
 use crate::programs::succeed;
 use crate::run::{ASCRIBE, eventually};
 
@@ -28,7 +29,7 @@ impl Profile {
         Self { path, _directory: self._directory.clone() }
     }
 
-    fn ask(&self, words: &str) -> String {
+    pub fn ask(&self, words: &str) -> String {
         succeed(Command::new(ASCRIBE).args(words.split_whitespace()).arg(&self.path))
     }
 
@@ -58,9 +59,15 @@ impl Profile {
 
     /// Zero while there is no profile yet.
     pub fn samples_so_far(&self) -> u64 {
-        let output = Command::new(ASCRIBE).args(["report", "--json", "--top", "1"]).arg(&self.path).output().unwrap();
+        let output = Command::new(ASCRIBE).args(["report", "--json", "--top", "1"]).arg(&self.path).finish();
         serde_json::from_slice::<Value>(&output.stdout)
             .map_or(0, |report| report["quality"]["samples"].as_u64().unwrap())
+    }
+
+    /// The first rows are written once every thread is followed.
+    pub fn has_begun(&self) -> bool {
+        let output = Command::new(ASCRIBE).args(["report", "--json", "--top", "1"]).arg(&self.path).finish();
+        serde_json::from_slice::<Value>(&output.stdout).is_ok_and(|report| report["metrics"][0].is_object())
     }
 
     /// While it is being recorded: waits until a stack holds `frames`.
@@ -132,4 +139,10 @@ impl Stacks {
 #[track_caller]
 pub fn assert_near(actual: f64, expected: f64, tolerance: f64) {
     assert!((actual / expected - 1.0).abs() <= tolerance, "{actual} is not within {tolerance} of {expected}");
+}
+
+/// In points: chance takes a share of this many samples further from its truth once in 15,000 times, at most.
+pub fn sampling_error(samples: f64) -> f64 {
+    const STANDARD_DEVIATIONS: f64 = 4.0;
+    STANDARD_DEVIATIONS * 50.0 / samples.sqrt()
 }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
+use crate::deadline::Finish;
+
 pub const JDKS: [u32; 5] = [8, 11, 17, 21, 25];
 
 /// Whether to run every case on every version, which takes several times as long.
@@ -13,9 +15,12 @@ pub fn is_thorough() -> bool {
     std::env::var_os("ASCRIBE_THOROUGH").is_some()
 }
 
-/// The JDKs for a case that is slow on all: `usual`, or all in a thorough run.
+/// The JDKs for a case: `usual`, or all of [`JDKS`] in a thorough run, or those that `scripts/check-jdks` names.
 pub fn jdks(usual: &[u32]) -> Vec<u32> {
-    if is_thorough() { &JDKS } else { usual }.to_vec()
+    match std::env::var("ASCRIBE_JDKS") {
+        Ok(named) => named.split_whitespace().map(|version| version.parse().unwrap()).collect(),
+        Err(_) => if is_thorough() { &JDKS } else { usual }.to_vec(),
+    }
 }
 
 pub fn text(path: impl AsRef<Path>) -> String {
@@ -33,7 +38,7 @@ pub fn tool(path: &str) -> String {
 }
 
 pub fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
+    let output = command.finish();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
@@ -54,7 +59,8 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
 pub static CLASSES: LazyLock<String> = LazyLock::new(|| {
     let sources = ["tests/truth", "tests/programs", "crates/tags/java"]
         .map(|directory| files_ending(in_repository(directory), ".java"));
-    succeed(Command::new(tool("jdk8/bin/javac")).arg("-d").arg(&*BUILT).args(sources.concat()));
+    let sources = sources.concat().into_iter().filter(|source| !text(source).contains("/truth/flink/"));
+    succeed(Command::new(tool("jdk8/bin/javac")).arg("-d").arg(&*BUILT).args(sources));
     text(&*BUILT)
 });
 

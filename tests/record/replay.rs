@@ -1,140 +1,82 @@
 //! Replays a sample from every instruction of a known call chain, captured by single-stepping. So each stop in each
 //! prologue, epilogue, adapter and stub is tested on every run, and not only when a timer happens to land there.
 
-use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::collections::HashSet;
+use std::fs;
 use std::sync::Arc;
 
-use ascribe_jvm::{Jvm, VmStructs};
-use ascribe_linux::memory::ProcessMemory;
-use ascribe_linux::proc;
-use ascribe_native::x86_64::Registers;
-use ascribe_native::{
-    AddressSpace, Bytes, Cursor, Entered, Failure, Memory, Module, ModuleId, ModuleSource, NativeUnwinder, Origin,
-    RawFrame, Region, Stack, SymbolTable, Symbolizer, Walk,
-};
+use ascribe_record::replay::{Replay, Sample};
 
-use crate::programs::{JDKS, build, java};
+use crate::profile::Profile;
+use crate::programs::{JDKS, build, java, jdks};
 use crate::run::{Running, command, turn};
 
-struct Live(ProcessMemory);
-
-impl Memory for Live {
-    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        self.0.read(address, buffer).unwrap_or(0)
-    }
-}
-
-#[derive(Default)]
-struct Files(Vec<(Arc<Module>, std::cell::OnceCell<Symbolizer>)>);
-
-impl ModuleSource for Files {
-    fn load(&mut self, region: &Region) -> Option<Arc<Module>> {
-        let (origin, bytes) =
-            (Origin { path: region.path.clone().into(), ..Origin::default() }, File::open(&region.path).ok()?);
-        let module = Arc::new(Module::parse(ModuleId(self.0.len() as u32), origin, Bytes::of_file(&bytes).ok()?)?);
-        self.0.push((module.clone(), Default::default()));
-        Some(module)
-    }
-}
+const WEIGHT: u64 = 1000;
 
 /// A program that has been stepped, and now waits.
-struct Replay {
-    _running: Running,
-    samples: Vec<([u64; 17], Vec<u8>)>,
-    memory: Live,
-    space: AddressSpace,
-    files: Files,
-    jvm: Option<Jvm>,
-    java_names: HashMap<ascribe_model::Id, String>,
+struct Stepped {
+    running: Running,
+    samples: Vec<Sample>,
 }
 
-impl Replay {
+impl Stepped {
     fn capture(program: &[String]) -> Self {
         let file = tempfile::NamedTempFile::new().unwrap();
         let running = Running::ready(command(program).env("SAMPLES", file.path()));
-        let (bytes, mut samples) = (fs::read(&file).unwrap(), Vec::new());
+        let (bytes, pid) = (fs::read(&file).unwrap(), running.pid());
+        let mut samples = Vec::new();
         let mut rest = &bytes[..];
         while let Some(header) = rest.split_off(..18 * 8) {
             let word = |index: usize| u64::from_le_bytes(header.as_chunks().0[index]);
-            samples.push((std::array::from_fn(word), rest.split_off(..word(17) as usize).unwrap().to_vec()));
+            let (registers, stack) =
+                (Some(std::array::from_fn(word)), rest.split_off(..word(17) as usize).unwrap().to_vec());
+            // As if five threads ran the same code.
+            let tid = pid + samples.len() as u32 % 5;
+            samples.push(Sample { pid, tid, period: WEIGHT, registers, stack, ..Sample::default() });
         }
-
-        let (memory, mut space, mut files) =
-            (Live(ProcessMemory::new(running.pid())), AddressSpace::default(), Files::default());
-        let mut jvm = None;
-        for mapping in proc::mappings(running.pid()).unwrap().into_iter().filter(|mapping| mapping.executable) {
-            let proc::Mapping { start, end, file_offset, inode, path, .. } = mapping;
-            let is_jvm = path.ends_with("/libjvm.so");
-            space.map(Region { start, end, file_offset, inode, path });
-            if is_jvm {
-                let (library, bias) = space.module_at(start, &mut files).unwrap();
-                let symbols = SymbolTable::exported(library).unwrap();
-                let structs = VmStructs::read(&memory, &|name| Some(symbols.address_of(name)? + bias)).unwrap();
-                jvm = Some(Jvm::open(structs, &memory).unwrap());
-            }
-        }
-        Self { _running: running, samples, memory, space, files, jvm, java_names: HashMap::new() }
+        Self { running, samples }
     }
 
-    /// The frames' names, root first.
-    fn walk(&mut self, registers: [u64; 17], stack: &[u8]) -> (Vec<String>, Result<(), Failure>) {
-        let (registers, mut walk) = (Registers::from(registers), Walk::default());
-        let (start, stack) =
-            (Cursor { registers, entered: Entered::Interrupted }, Stack { start: registers.sp(), bytes: stack });
-        let mut native = NativeUnwinder { space: &mut self.space, modules: &mut self.files, memory: &self.memory };
-        let result = match &mut self.jvm {
-            Some(jvm) => walk.run(start, &stack, &mut [&mut jvm.unwinder(&self.memory, 1, &[]), &mut native]),
-            None => walk.run(start, &stack, &mut [&mut native]),
-        };
-        if let Some(definitions) = self.jvm.as_mut().map(|jvm| std::mem::take(&mut jvm.definitions)) {
-            self.java_names.extend(definitions.symbols.into_iter().map(|symbol| (symbol.id, symbol.name)));
-            for frame in definitions.frames {
-                self.java_names.insert(frame.id, self.java_names[&frame.symbol].clone());
-            }
+    fn replay(&self, samples: &[Sample], workers: usize) -> Profile {
+        let profile = Profile::inside(Arc::new(tempfile::tempdir().unwrap()));
+        let mut replay = Replay::new(self.running.pid(), &profile.path, workers).unwrap();
+        for batch in samples.chunks(500) {
+            replay.feed(batch.to_vec()).unwrap();
         }
-        let name = |frame: &RawFrame| match *frame {
-            RawFrame::Named(id) => self.java_names[&id].clone(),
-            RawFrame::Native { module, address } => {
-                let (module, symbolizer) = &self.files.0[module.0 as usize];
-                symbolizer.get_or_init(|| Symbolizer::new(module.clone())).locations(address).swap_remove(0).function
-            }
-            _ => "[unknown]".into(),
-        };
-        (walk.frames.iter().rev().map(name).collect(), result)
+        replay.seal().unwrap();
+        profile
     }
 
-    /// Each stack must be whole, and hold a start of `chain` with nothing skipped. Returns what was wrong.
-    fn check(&mut self, chain: &[&str], least_depth: usize) -> Vec<String> {
-        let (mut wrong, mut depths) = (Vec::new(), HashSet::new());
-        for (step, (registers, stack)) in self.samples.clone().into_iter().enumerate() {
-            let (names, result) = self.walk(registers, &stack);
+    /// No sample may be missing. Each stack must be whole, and hold a start of `chain` with nothing skipped.
+    #[track_caller]
+    fn check(&self, case: &str, chain: &[&str], least_depth: usize) {
+        let stacks = self.replay(&self.samples, 1).stacks("--metric cpu");
+        assert_eq!(stacks.total(), (self.samples.len() as u64 * WEIGHT) as f64, "{case}");
+        let mut depths = HashSet::new();
+        for (names, _) in &stacks.0 {
             let own: Vec<_> =
                 names.iter().filter_map(|name| name.rsplit('.').next()).filter(|name| chain.contains(name)).collect();
-            if result.is_err() || !chain.starts_with(&own) || own.len() < least_depth {
-                let code = self.memory.up_to(registers[16], 12);
-                wrong.push(format!("step {step} at {:x} {code:02x?}: {result:?} {}", registers[16], names.join(";")));
-            }
+            let is_whole = !names.iter().any(|name| name == "[truncated]" || name == "[unknown]");
+            assert!(is_whole && chain.starts_with(&own) && own.len() >= least_depth, "{case}: {}", names.join(";"));
             depths.insert(own.len());
         }
-        assert!(self.samples.len() > 100 && depths.contains(&chain.len()), "the chain was not stepped: {depths:?}");
-        wrong
+        assert!(self.samples.len() > 100 && depths.contains(&chain.len()), "{case} was not stepped: {depths:?}");
     }
 }
 
-fn stepped_jvm(version: u32, flags: &str) -> Replay {
+fn stepped_jvm(version: u32, flags: &str) -> Stepped {
     let stepper = build("libstepper.so", "cc -O2 -shared -fPIC -mno-red-zone -Wall -Wextra -Werror programs/stepper.c");
     let access = if version >= 21 { "--enable-native-access=ALL-UNNAMED" } else { "" };
-    Replay::capture(&java(version, &format!("-Xbatch {access} -XX:CompileCommand=quiet {flags} Stepped {stepper}")))
+    Stepped::capture(&java(version, &format!("-Xbatch {access} -XX:CompileCommand=quiet {flags} Stepped {stepper}")))
 }
+
+const JAVA_CHAIN: [&str; 5] = ["main", "drive", "outer", "middle", "inner"];
 
 fn check_java(flags: &str) {
     let _turn = turn();
-    let wrong = JDKS.map(|version| {
-        let wrong = stepped_jvm(version, flags).check(&["main", "drive", "outer", "middle", "inner"], 2);
-        wrong.iter().take(12).map(|line| format!("JDK {version}: {line}\n")).collect::<String>()
-    });
-    assert!(wrong.concat().is_empty(), "{}", wrong.concat());
+    for version in jdks(&JDKS) {
+        stepped_jvm(version, flags).check(&format!("JDK {version}"), &JAVA_CHAIN, 2);
+    }
 }
 
 const NO_INLINING: &str = "-XX:CompileCommand=dontinline,Stepped*::*";
@@ -161,26 +103,78 @@ fn every_instruction_between_compiled_and_interpreted_code() {
 }
 
 #[test]
+fn every_instruction_of_inlined_methods() {
+    let exact = "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -XX:CompileCommand=inline,Stepped::inner";
+    check_java(&format!("-XX:TieredStopAtLevel=1 {exact}"));
+    check_java(&format!("-XX:-TieredCompilation {exact}"));
+}
+
+/// Their code blobs are laid out like those of no release with long-term support.
+#[test]
+fn every_instruction_on_jdk_23_and_24() {
+    let _turn = turn();
+    for (version, tier) in [(23, "-Xint"), (23, "-XX:-TieredCompilation"), (24, "-XX:TieredStopAtLevel=1")] {
+        stepped_jvm(version, &format!("{tier} {NO_INLINING}")).check(&format!("JDK {version}"), &JAVA_CHAIN, 2);
+    }
+}
+
+#[test]
+fn any_number_of_workers_gives_the_same_profile_down_to_threads_and_lines() {
+    let _turn = turn();
+    let stepped = stepped_jvm(21, "-XX:TieredStopAtLevel=1 -XX:CompileCommand=exclude,Stepped*::middle");
+    let [one, two, seven] = [1, 2, 7].map(|workers| {
+        let mut lines: Vec<_> = stepped
+            .replay(&stepped.samples, workers)
+            .collapsed("--metric cpu --by thread,line")
+            .lines()
+            .map(String::from)
+            .collect();
+        lines.sort();
+        lines
+    });
+    assert!(one.iter().any(|line| line.contains("Stepped.inner:")), "{one:?}");
+    assert_eq!((&one, &one), (&two, &seven));
+}
+
+#[test]
+fn a_failed_walk_keeps_its_reason() {
+    let _turn = turn();
+    let stepped = stepped_jvm(17, "-Xint");
+    let whole = stepped.samples[stepped.samples.len() / 2].clone();
+    let mut astray = whole.clone();
+    astray.registers.as_mut().unwrap()[16] = 0x1000;
+    let cases = [
+        (Sample { stack: whole.stack[..64].to_vec(), ..whole.clone() }, "[stack deeper than its copy]"),
+        (Sample { registers: None, ..whole }, "[no 64-bit user stack]"),
+        (astray, "[unknown code]"),
+    ];
+    for (sample, reason) in cases {
+        let stacks = stepped.replay(&[sample], 1).stacks("--metric cpu");
+        assert_eq!(stacks.with(&["[truncated]", reason]).total(), WEIGHT as f64, "{stacks:?}");
+    }
+}
+
+#[test]
 fn every_instruction_of_native_code() {
     for (name, flags) in [("stepped-o0", "-O0"), ("stepped-o2", "-O2"), ("stepped-static", "-O2 -static")] {
         let program = build(name, &format!("cc {flags} -mno-red-zone programs/stepped.c programs/stepper.c -pthread"));
-        let wrong = Replay::capture(&[program]).check(&["_start", "main", "outer", "middle", "bare", "inner"], 2);
-        assert!(wrong.is_empty(), "{flags}: {}", wrong.join("\n"));
+        Stepped::capture(&[program]).check(flags, &["_start", "main", "outer", "middle", "bare", "inner"], 2);
     }
 }
 
 #[test]
 fn damaged_samples_fail_or_end_but_never_panic() {
     let _turn = turn();
-    let mut replay = stepped_jvm(25, "-XX:TieredStopAtLevel=1 -XX:CompileCommand=exclude,Stepped*::middle");
+    let stepped = stepped_jvm(25, "-XX:TieredStopAtLevel=1 -XX:CompileCommand=exclude,Stepped*::middle");
     let mut state = 0x2545_f491_4f6c_dd1d_u64;
     let mut random = move || {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (state >> 33) as usize
     };
-    let mut failures = 0;
+    let mut damaged = Vec::new();
     for _ in 0..20_000 {
-        let (mut registers, mut stack) = replay.samples[random() % replay.samples.len()].clone();
+        let mut sample = stepped.samples[random() % stepped.samples.len()].clone();
+        let (registers, stack) = (sample.registers.as_mut().unwrap(), &mut sample.stack);
         for _ in 0..6 {
             let words = stack.as_chunks_mut::<8>().0;
             let values = [
@@ -194,7 +188,9 @@ fn damaged_samples_fail_or_end_but_never_panic() {
                 (_, value) => words[random() % 100] = value.to_le_bytes(),
             }
         }
-        failures += usize::from(replay.walk(registers, &stack).1.is_err());
+        damaged.push(sample);
     }
-    assert!((2000..20_000).contains(&failures), "{failures}");
+    let stacks = stepped.replay(&damaged, 2).stacks("--metric cpu");
+    assert_eq!(stacks.total(), (20_000 * WEIGHT) as f64);
+    assert!((0.1..1.0).contains(&stacks.share(&["[truncated]"])), "{}", stacks.share(&["[truncated]"]));
 }

@@ -3,12 +3,14 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+use crate::deadline::{Finish, within_deadline};
 use crate::profile::Profile;
 use crate::programs::{build, text, words};
 
@@ -44,13 +46,23 @@ pub fn skipped_without_root(what: &str) -> bool {
 
 /// A prefix that runs a command as nobody, who may still read the checkout.
 pub fn as_nobody() -> Vec<String> {
-    let setpriv = "setpriv --reuid 65534 --regid 65534 --clear-groups --securebits +no_setuid_fixup \
-                   --inh-caps +dac_read_search --ambient-caps +dac_read_search env -u HOME";
+    as_user(65534)
+}
+
+pub fn as_user(id: u32) -> Vec<String> {
+    let setpriv = format!(
+        "setpriv --reuid {id} --regid {id} --clear-groups --securebits +no_setuid_fixup \
+         --inh-caps +dac_read_search --ambient-caps +dac_read_search env -u HOME"
+    );
     setpriv.split_whitespace().map(String::from).filter(|_| is_root()).collect()
 }
 
 pub fn without_perf() -> Vec<String> {
     vec![build("deny_perf", "cc -O2 -Wall -Wextra -Werror programs/deny_perf.c")]
+}
+
+pub fn in_docker_with_perf() -> Vec<String> {
+    vec![build("deny_unshare", "cc -O2 -Wall -Wextra -Werror -DHAS_PERFMON programs/deny_perf.c")]
 }
 
 /// A prefix that runs a shell command first.
@@ -61,6 +73,16 @@ pub fn after(setup: &str) -> Vec<String> {
 pub fn command(words: &[String]) -> Command {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_remove("JAVA_TOOL_OPTIONS");
+    // A shell's background job or `nohup` ignores these, and would pass that on.
+    let restore_signals = || {
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+            // SAFETY: it only sets the default action.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
+        Ok(())
+    };
+    // SAFETY: `signal` may be called between `fork` and `exec`.
+    unsafe { command.pre_exec(restore_signals) };
     command
 }
 
@@ -103,7 +125,7 @@ impl Recorder {
     }
 
     pub fn try_run(self, target: &[String]) -> Recorded {
-        let Output { status, stdout, stderr } = self.command(target).output().unwrap();
+        let Output { status, stdout, stderr } = self.command(target).finish();
         let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Recorded { code: status.code(), stdout, stderr, profile: self.profile() }
     }
@@ -151,7 +173,7 @@ impl Running {
 
     pub fn line(&mut self) -> String {
         let mut line = String::new();
-        self.lines.read_line(&mut line).unwrap();
+        within_deadline(self.pid(), || self.lines.read_line(&mut line).unwrap());
         line.trim_end().into()
     }
 
@@ -163,8 +185,10 @@ impl Running {
     pub fn finish(mut self) -> (String, std::process::ExitStatus) {
         let mut rest = String::new();
         self.child.stdin = None;
-        self.lines.read_to_string(&mut rest).unwrap();
-        (rest, self.child.wait().unwrap())
+        within_deadline(self.pid(), || {
+            self.lines.read_to_string(&mut rest).unwrap();
+            (rest, self.child.wait().unwrap())
+        })
     }
 }
 

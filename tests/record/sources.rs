@@ -6,6 +6,9 @@ use crate::profile::assert_near;
 use crate::programs::{java, jdks, trap, words};
 use crate::run::{Recorded, after, alone, record, skipped_without_root, turn};
 
+const PARTS: [[&str; 2]; 3] =
+    [["Allocations$Point", "Allocations.small"], ["int[]", "Allocations.medium"], ["byte[]", "Allocations.large"]];
+
 fn said(recorded: &Recorded, start: &str) -> f64 {
     recorded.stdout.lines().find_map(|line| line.strip_prefix(start)).unwrap().trim().parse().unwrap()
 }
@@ -25,32 +28,25 @@ fn assert_amounts(recorded: &Recorded, metric: &str, tolerance: f64, classes_and
 #[test]
 fn allocation_by_class_and_call_path_and_what_is_still_live() {
     let _turn = turn();
-    for version in jdks(&[17, 25]).into_iter().filter(|&version| version > 8) {
+    for version in jdks(&[11, 25]).into_iter().filter(|&version| version >= 11) {
         eprintln!("JDK {version}");
         let recorded = record("-e alloc --alloc-interval 64k", &java(version, "-Xmx1g -Dseconds=3 Allocations"));
-        let parts = [
-            ["Allocations$Point", "Allocations.small"],
-            ["int[]", "Allocations.medium"],
-            ["byte[]", "Allocations.large"],
-        ];
-        // JDK 11's own sampler picks too soon after a large object.
-        let bias = if version == 11 { 0.05 } else { 0.0 };
-        assert_amounts(&recorded, "alloc", bias + 0.05, &parts);
+        assert_amounts(&recorded, "alloc", 0.05, &PARTS);
         let live = recorded.profile.stacks("--metric live --by class,code");
-        assert_near(live.with(&["long[]", "Allocations.kept"]).total(), said(&recorded, "live"), bias + 0.07);
+        assert_near(live.with(&["long[]", "Allocations.kept"]).total(), said(&recorded, "live"), 0.07);
         assert!(live.share(&["Allocations.small"]) < 0.01);
         assert_eq!(live.with(&["ascribe_agent*"]).total(), 0.0);
     }
 }
 
 #[test]
-fn allocation_on_jdk_8_is_an_estimate_that_names_its_limits() {
+fn allocation_before_jdk_11_is_estimated_from_buffers() {
     let _turn = turn();
-    let recorded = record("-e alloc", &java(8, "-Xmx1g -Dseconds=2 Allocations"));
-    let stacks = recorded.profile.stacks("--by class,code --thread ^work");
-    assert_near(stacks.total(), said(&recorded, "total"), 0.35);
-    stacks.assert_share(&["int[]", "java.lang.Thread.run", "Allocations.medium"], 0.15);
-    assert!(recorded.stderr.contains("JDK 11"), "{}", recorded.stderr);
+    for version in jdks(&[8]).into_iter().filter(|&version| version < 11) {
+        let recorded = record("-e alloc", &java(version, "-XX:+UseSerialGC -Xmx1g -Dseconds=2 Allocations"));
+        assert_amounts(&recorded, "alloc", 0.15, &PARTS);
+        assert!(recorded.stderr.contains("JDK 11"), "{}", recorded.stderr);
+    }
 }
 
 #[test]

@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
+use crate::deadline::Finish;
 use crate::profile::Profile;
 use crate::programs::{java, jdks, words};
-use crate::run::{ASCRIBE, Recorder, Running, command, eventually, record, signal, turn};
+use crate::run::{ASCRIBE, Recorder, Running, alone, command, eventually, record, signal, turn};
 
 /// Empty while there is no profile yet.
 fn spans(profile: &Profile) -> Vec<Value> {
-    let output = command(&words(&[ASCRIBE, "report", "--json"])).arg(&profile.path).output().unwrap();
+    let output = command(&words(&[ASCRIBE, "report", "--json"])).arg(&profile.path).finish();
     serde_json::from_slice::<Value>(&output.stdout)
         .map_or(Vec::new(), |report| report["spans"].as_array().unwrap().clone())
 }
@@ -57,4 +58,13 @@ fn an_attach_times_methods_and_leaves_none_timed() {
         server.tell();
         assert_eq!(server.finish().0, "done\n");
     }
+}
+
+#[test]
+fn a_span_holds_only_its_own_code_when_threads_wait_for_cpus() {
+    let _alone = alone();
+    let profile = record("-e wall --span Crowd.inside", &java(21, "Crowd")).profile;
+    let stacks = profile.stacks("--span Crowd.inside");
+    stacks.assert_share(&["Crowd.inside"], 0.95);
+    assert!(stacks.share(&["Crowd.outside"]) <= 0.02, "{stacks:?}");
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use ascribe_store::Recording;
 use serde_json::Value;
 
-use crate::profile::{Profile, Stacks, assert_near};
+use crate::profile::{Profile, Stacks, assert_near, sampling_error};
 use crate::programs::{in_repository, is_thorough, java, succeed, text, tool, words};
 use crate::run::{ASCRIBE, Recorded, Recorder, alone, announce, command, record, turn};
 
@@ -13,6 +13,7 @@ use crate::run::{ASCRIBE, Recorded, Recorder, alone, announce, command, record, 
 const SPARK_3: &str = "spark3";
 const SPARK_4: &str = "venv";
 const LEVENSHTEIN: &str = "org.apache.spark.unsafe.types.UTF8String.levenshteinDistance*";
+const SECRET: &str = "987654321";
 const MIX: [(&str, f64); 3] = [("Filter #*", 1.0 / 7.0), ("Project #*", 2.0 / 7.0), ("HashAggregate #*", 4.0 / 7.0)];
 
 fn python(environment: &str, program: &str, arguments: &str) -> Vec<String> {
@@ -21,6 +22,14 @@ fn python(environment: &str, program: &str, arguments: &str) -> Vec<String> {
     let program = in_repository(&format!("tests/truth/{program}"));
     let start = words(&["env", "SPARK_LOCAL_IP=127.0.0.1", &java_home, &workers, &python, "-B", &program]);
     start.into_iter().chain(arguments.split_whitespace().map(String::from)).collect()
+}
+
+fn written_of_queries(profile: &Profile) -> String {
+    let recordings = ascribe_store::find(&profile.path).unwrap().into_iter();
+    let batches = recordings.flat_map(|chunk| Recording::open(&chunk).unwrap().unwrap()).map(Result::unwrap);
+    batches
+        .map(|it| format!("{:?}", (it.symbols, it.queries, it.stages, it.operators, it.listings, it.regions)))
+        .collect()
 }
 
 /// A recording of tests/truth/operators.py.
@@ -96,7 +105,7 @@ impl Session {
     fn check_mix(&self) {
         assert_mix(&self.case("mix"), 1e6, 0.007);
         let generated = "org.apache.spark.sql.catalyst.expressions.GeneratedClass$GeneratedIterator*";
-        let levels = ["query *", "stage *", "Filter #*", "levenshtein", "task 0.0 in stage *", generated, LEVENSHTEIN];
+        let levels = ["query *", "stage *", "Filter #*", "levenshtein*", "task 0.0 in stage *", generated, LEVENSHTEIN];
         self.profile.stacks("--by operator,task,line --where operator=\\(mix\\)").assert_share(&levels, 0.1);
 
         let (plan, filter) = (self.plan("mix"), self.operators("mix", "Filter")[0]);
@@ -104,8 +113,8 @@ impl Session {
         assert_eq!((&filter["rows_in"], &filter["rows"]), (&150_000.into(), &150_000.into()));
         assert_near(filter["per_row"].as_f64().unwrap() * 150_000.0, filter["self"].as_f64().unwrap(), 1e-9);
         assert_eq!(self.operators("mix", "HashAggregate")[0]["rows"], 16);
-        assert!(self.finding("dominant-expression").contains("levenshtein"));
-        let text = self.profile.text();
+        assert!(self.finding("dominant-expression").contains(" at operators.py:"));
+        let text = self.profile.ask("report --top 200");
         assert!(["ns/row", "150,000", "fetch wait"].iter().all(|part| text.contains(part)), "{text}");
 
         // The line that the samples name is the one that calls the library.
@@ -129,22 +138,48 @@ impl Session {
         }
     }
 
-    /// The expression's cost is what it adds to the plain query. It leaves no frame of its own in compiled code.
+    /// The expression leaves no frame of its own in compiled code. The processor overlaps it with the other operators, so
+    /// its cost is not what it adds to a plain query. But it is a chain, and a second one after it adds just as much.
     fn check_inlined(&self) {
-        let plain = on_operators(&self.case("plain"));
-        for (case, (operator, _)) in ["inlined-filter", "inlined-project", "inlined-aggregate"].into_iter().zip(MIX) {
-            let stacks = on_operators(&self.case(case));
-            let expected = 1.0 - (plain.total() - plain.with(&[operator]).total()) / stacks.total();
-            let share = stacks.share(&[operator]);
-            announce(&format!("{case}: {share:.3}, expected {expected:.3}\n"));
-            assert!((share - expected).abs() <= 0.05, "{case}: {stacks:?} against {plain:?}");
+        for (case, (operator, _)) in ["filter", "project", "aggregate"].into_iter().zip(MIX) {
+            let [once, twice] = [16, 32].map(|depth| on_operators(&self.case(&format!("{case}-{depth}"))));
+            assert_near(once.with(&[operator, "xxhash64*"]).total(), twice.total() - once.total(), 0.15);
         }
+    }
+
+    fn check_columns(&self) {
+        let source = std::fs::read_to_string(in_repository("tests/truth/operators.py")).unwrap();
+        let line = |mark: &str| 1 + source.lines().position(|line| line.ends_with(&format!("  # {mark}"))).unwrap();
+        let stacks = self.case("columns");
+        let cost = |function: &str, column: &str, mark: &str| {
+            stacks.with(&[&format!("{function} AS {column} at operators.py:{}", line(mark))]).total()
+        };
+        let udfs = [cost("dear", "slow", "dear"), cost("cheap", "fast", "cheap")];
+        let columns = ["wide", "narrow"].map(|column| cost("levenshtein", column, column));
+        for ([larger, smaller], truth) in [(udfs, 75.0), (columns, 80.0)] {
+            let error = 100.0 * larger / (larger + smaller) - truth;
+            assert!(error.abs() <= sampling_error((larger + smaller) / 1e6), "{stacks:?}");
+        }
+        for marker in ["[serialization]", "[worker start-up]"] {
+            assert!(self.by_operator.with(&[marker]).total() > 0.0, "{marker}");
+        }
+        let title = format!(": save at operators.py:{} (columns)", line("save"));
+        assert!(stacks.0.iter().any(|(path, _)| path[0].ends_with(&title)), "{stacks:?}");
+        assert_eq!(self.operators("limit", "CollectLimit")[0]["rows"], 20);
+    }
+
+    fn check_unended(&self) {
+        assert!(self.plan("unended")["running"] == true && !self.operators("unended", "Range").is_empty());
+        on_operators(&self.case("unended")).assert_share(&["HashAggregate #*", "levenshtein*"], 0.8);
     }
 
     fn check_stages(&self) {
         for when in ["in-turn", "at-once"] {
-            let cost = |size: &str| self.case(&format!("{size}-{when}")).with(&["levenshtein"]).total();
-            assert_near(cost("large") / cost("small"), 3.0, 0.25);
+            for case in ["large", "small"].map(|size| format!("{size}-{when}")) {
+                assert_near(self.case(&case).total(), self.printed["cpu"][&case].as_f64().unwrap(), 0.25);
+                // The shuffle's own work is real, and takes up to a fifth on a slow disk.
+                on_operators(&self.case(&case)).assert_share(&["Filter #*", "levenshtein*"], 0.6);
+            }
         }
     }
 
@@ -172,13 +207,20 @@ impl Session {
         let sum = |field: &str| stages.iter().map(|stage| stage[field].as_i64().unwrap()).sum::<i64>();
         assert!(sum("shuffle_read") == sum("shuffle_written") && sum("shuffle_read") > 1 << 20 && sum("elapsed") > 0);
 
-        assert!(self.finding("python-udf").contains("(python)") && self.finding("spill").contains("(join)"));
-        assert!(self.finding("task-skew").contains("(skew)"));
+        assert!(self.finding("python-udf").contains("EvalPython") && self.finding("spill").contains("(join)"));
+        assert!(["(skew)", "It read 400,000 rows"].iter().all(|part| self.finding("task-skew").contains(part)));
     }
 
     fn check_unfused(&self) {
         assert_mix(&self.case("fallback"), 1e6, 0.05);
         assert!(self.finding("codegen-fallback").contains("(fallback)"));
+    }
+
+    fn check_redacted(&self) {
+        let case = "account *********(redacted)";
+        assert!(self.operators(case, "Filter")[0]["detail"].as_str().unwrap().contains("*********(redacted)"));
+        self.case(case).assert_share(&["Filter #*", "levenshtein*"], 0.05);
+        assert!(!written_of_queries(&self.profile).contains(SECRET));
     }
 
     fn check_explain(&self) {
@@ -195,7 +237,11 @@ impl Session {
 fn spark_4() {
     let _alone = alone();
     let inlined = if is_thorough() { "inlined" } else { "" };
-    let session = Session::record(SPARK_4, "", &format!("mix single {inlined} javac unfused stages kinds explain"));
+    let session = Session::record(
+        SPARK_4,
+        "",
+        &format!("mix single {inlined} javac unfused stages kinds columns explain redacted unended"),
+    );
     session.leave_for_the_viewers_tests();
     session.check_stacks();
     session.check_mix();
@@ -204,7 +250,10 @@ fn spark_4() {
     session.check_unfused();
     session.check_stages();
     session.check_kinds();
+    session.check_columns();
+    session.check_unended();
     session.check_explain();
+    session.check_redacted();
     if is_thorough() {
         session.check_inlined();
     }
@@ -214,16 +263,20 @@ fn spark_4() {
 fn spark_3_with_wall_and_alloc() {
     let _alone = alone();
     let more = if is_thorough() { "single unfused stages kinds" } else { "python" };
-    let session = Session::record(SPARK_3, "-e cpu,wall,alloc", &format!("mix {more} explain"));
+    let session = Session::record(SPARK_3, "-e cpu,wall,alloc", &format!("mix {more} columns explain redacted"));
     session.check_stacks();
     session.check_mix();
+    session.check_columns();
     session.check_explain();
+    session.check_redacted();
     assert_mix(&of_case(&session.profile.stacks("--by operator --metric wall"), "mix"), 1e6, 0.07);
     assert_mix(&of_case(&session.profile.stacks("--by operator --metric alloc"), "mix"), 524_288.0, 0.04);
     on_operators(&session.case("python")).assert_share(&["BatchEvalPython #*"], 0.3);
+    let in_udf = session.profile.stacks("--by operator,code --focus python.<locals>.<lambda>");
+    in_udf.assert_share(&["BatchEvalPython #*", "operators.*"], 0.95);
     // Another thread than the task's feeds the worker, and runs the filter.
     let python = of_case(&session.profile.stacks("--by operator,code"), "python");
-    python.with(&[LEVENSHTEIN]).assert_share(&["Filter #*", "levenshtein"], 0.95);
+    python.with(&[LEVENSHTEIN]).assert_share(&["Filter #*", "levenshtein*"], 0.95);
     if is_thorough() {
         session.check_single();
         session.check_unfused();
@@ -249,24 +302,22 @@ fn a_cluster_with_a_killed_executor() {
     assert!(
         runs.iter().any(|run| run["interval"] == 10_000_000) && runs.iter().any(|run| run["interval"] == 1_000_000)
     );
-    let first = profile.stacks("--by operator --where operator=^query.0:").with(&["levenshtein"]);
+    let first = profile.stacks("--by operator --where operator=^query.0:").with(&["levenshtein*"]);
     assert_mix(&first, 1e7, 0.02);
     let executors = profile.stacks("--by process --where operator=^query.0: --where operator=^levenshtein");
     assert!(
         executors.0.len() == 2 && executors.0.iter().all(|(_, cpu)| *cpu > 0.3 * executors.total()),
         "{executors:?}"
     );
+    executors.assert_share(&["java executor 0*"], 0.3);
     // The driver's plan has met the executors' samples.
     let plans = report["queries"].as_array().unwrap();
     let mut operators = plans[0]["operators"].as_array().unwrap().iter();
     let filter = operators.find(|it| it["name"].as_str().unwrap().starts_with("Filter")).unwrap();
     assert!(plans.len() == 2 && filter["rows"] == 80_000 && filter["per_row"].as_f64() > Some(100.0), "{plans:?}");
 
-    let recordings = ascribe_store::find(&profile.path).unwrap().into_iter();
-    let batches = recordings.flat_map(|chunk| Recording::open(&chunk).unwrap().unwrap()).map(Result::unwrap);
-    let texts = batches.map(|it| format!("{:?}", (it.symbols, it.queries, it.operators, it.listings, it.regions)));
-    let written = texts.collect::<String>() + &report["runs"].to_string();
-    assert!(written.contains("levenshteinDistance(") && !written.contains("987654321"));
+    let written = written_of_queries(&profile) + &report["runs"].to_string();
+    assert!(written.contains("levenshteinDistance(") && !written.contains(SECRET));
     if is_thorough() {
         check_cluster_under_one_recorder();
     }
@@ -274,7 +325,7 @@ fn a_cluster_with_a_killed_executor() {
 
 fn check_cluster_under_one_recorder() {
     let profile = record("-i 2ms", &python(SPARK_3, "cluster.py", "")).profile;
-    assert_mix(&profile.stacks("--by operator --where operator=^query.0:").with(&["levenshtein"]), 2e6, 0.02);
+    assert_mix(&profile.stacks("--by operator --where operator=^query.0:").with(&["levenshtein*"]), 2e6, 0.02);
 }
 
 #[test]

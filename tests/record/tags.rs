@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::deadline::Finish;
 use crate::programs::{build, in_repository, java, jdks, succeed};
 use crate::run::{Recorded, command, record, turn};
 
@@ -77,7 +78,7 @@ fn without_ascribe_they_do_nothing() {
     for program in
         [c("tagged-c", "cc -O2 -std=c99 -pedantic"), c("tagged-static", "cc -O2 -static"), java(25, "Tagged")]
     {
-        let output = command(&program).env("ASCRIBE_TAGS", &missing).output().unwrap();
+        let output = command(&program).env("ASCRIBE_TAGS", &missing).finish();
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
 }

@@ -3,8 +3,12 @@
 use std::fs;
 use std::process::Command;
 
-use crate::programs::{JDKS, in_repository, java, jdks, split, succeed};
-use crate::run::{Recorded, announce, record, turn};
+use crate::deadline::Finish;
+use crate::profile::sampling_error;
+use crate::programs::{in_repository, java, jdks, split, succeed};
+use crate::run::{Recorded, alone, record, turn};
+
+const WORK_THREADS: &str = "^(work|ForkJoinPool)";
 
 #[derive(Debug)]
 pub struct Score {
@@ -12,6 +16,9 @@ pub struct Score {
     pub error: f64,
     pub coverage: Option<f64>,
     pub impossible: f64,
+    pub samples: f64,
+    /// Those of the threads whose shares are scored.
+    pub scored_samples: f64,
 }
 
 impl Score {
@@ -23,35 +30,39 @@ impl Score {
         let line = succeed(Command::new("python3").arg(in_repository("tests/truth/score.py")).args([said, stacks]));
         let figures: Vec<Option<f64>> =
             line.split(", ").map(|part| part.split([' ', '%']).nth(1).and_then(|figure| figure.parse().ok())).collect();
+        let report = recorded.profile.json(&format!("--top 1 --thread {WORK_THREADS}"));
+        let scored = report["metrics"].as_array().unwrap().iter().find(|metric| metric["name"] == "samples").unwrap();
         Self {
             complete: figures[0].unwrap(),
             error: figures[1].unwrap(),
             coverage: figures[2],
             impossible: figures[3].unwrap(),
+            samples: report["quality"]["samples"].as_f64().unwrap(),
+            scored_samples: scored["total"].as_f64().unwrap(),
         }
     }
 
     pub fn is_true(&self, least_complete: f64) -> bool {
         let is_covered = self.coverage.is_none_or(|coverage| (90.0..=110.0).contains(&coverage));
-        self.complete >= least_complete && self.error <= 3.0 && is_covered && self.impossible <= 0.1
+        let is_near = self.error <= sampling_error(self.scored_samples).max(3.0);
+        self.samples >= 500.0 && self.complete >= least_complete && is_near && is_covered && self.impossible <= 0.1
     }
 }
 
-/// Scores each of `targets`, and fails with all that are not true. Scores are statistical and there are over a hundred,
-/// so a miss is reported and measured once more: a bias misses both times.
-fn assert_scores(
+/// Scores each of `targets`, and fails with all that are not true.
+pub fn assert_scores(
     targets: impl IntoIterator<Item = Vec<String>>,
     least_complete: f64,
     score: impl Fn(&[String]) -> Score,
 ) {
     let _turn = turn();
-    let miss = |target: &[String]| {
-        let score = Some(score(target)).filter(|score| !score.is_true(least_complete))?;
-        let line = format!("{} {}: {score:?}\n", target[0], target.get(3..).unwrap_or_default().join(" "));
-        announce(&format!("MISSED: {line}"));
-        Some(line)
-    };
-    let failures: String = targets.into_iter().filter_map(|target| miss(&target).and_then(|_| miss(&target))).collect();
+    let mut failures = String::new();
+    for target in targets {
+        let score = score(&target);
+        if !score.is_true(least_complete) {
+            failures += &format!("{} {}: {score:?}\n", target[0], target.get(3..).unwrap_or_default().join(" "));
+        }
+    }
     assert!(failures.is_empty(), "{failures}");
 }
 
@@ -65,10 +76,9 @@ pub fn assert_true(
 
 /// The scorer calls a stack complete if it holds the program's own root. Threads that are short-lived or that carry
 /// virtual ones also work outside it, being started, ended and scheduled, and those stacks are whole too.
-fn score_with_housekeeping(target: &[String], least_under_root: f64) -> Score {
-    let recorded = record("", target);
-    let score = Score::of(&recorded);
-    let whole = 100.0 * (1.0 - recorded.profile.stacks("--thread ^(work|ForkJoinPool)").share(&["[truncated]"]));
+pub fn score_with_housekeeping(recorded: &Recorded, least_under_root: f64) -> Score {
+    let score = Score::of(recorded);
+    let whole = 100.0 * (1.0 - recorded.profile.stacks(&format!("--thread {WORK_THREADS}")).share(&["[truncated]"]));
     Score { complete: if score.complete >= least_under_root { whole } else { score.complete }, ..score }
 }
 
@@ -85,6 +95,15 @@ fn split_in_java() {
     assert_true_on(&[17], "Split", 99.0);
 }
 
+/// Their code blobs are laid out like those of no release with long-term support.
+#[test]
+fn jdk_23_and_24() {
+    let cases = [(23, "Bias"), (23, "Churn"), (24, "Stubs"), (24, "Deep 100")];
+    assert_true(cases.iter().flat_map(|&(version, program)| on(&[version], program)), 98.0, |target| {
+        record("", target)
+    });
+}
+
 #[test]
 fn split_in_c() {
     assert_true([split()], 99.0, |target| record("", target));
@@ -96,8 +115,18 @@ fn safepoint_bias() {
 }
 
 #[test]
+fn loops_beside_a_call_that_is_inlined_late() {
+    assert_true_on(&[11, 25], "Boxes", 99.0);
+}
+
+#[test]
 fn stubs_and_intrinsics() {
     assert_true_on(&[11, 21, 25], "Stubs", 99.0);
+}
+
+#[test]
+fn intrinsics_that_use_the_frame_pointers_register() {
+    assert_true_on(&[21, 25], "Digests", 99.0);
 }
 
 #[test]
@@ -112,7 +141,12 @@ fn five_thousand_frames() {
 
 #[test]
 fn five_thousand_frames_without_bpf() {
-    assert_true(on(&jdks(&[11, 25]), "-Dseconds=3 Deep 5000"), 98.0, |target| record("--engine perf", target));
+    // The agent cannot copy a stack in the kernel, where a thread spends over 1% of its time if others preempt it.
+    let _alone = alone();
+    for target in on(&jdks(&[11, 25]), "-Dseconds=3 Deep 5000") {
+        let score = Score::of(&record("--engine perf", &target));
+        assert!(score.is_true(98.0), "{}: {score:?}", target[0]);
+    }
 }
 
 #[test]
@@ -122,7 +156,9 @@ fn classes_that_unload() {
 
 #[test]
 fn threads_that_live_a_millisecond() {
-    assert_scores(on(&jdks(&[8, 21]), "ShortThreads"), 98.0, |target| score_with_housekeeping(target, 85.0));
+    assert_scores(on(&jdks(&[8, 21]), "ShortThreads"), 98.0, |target| {
+        score_with_housekeeping(&record("", target), 85.0)
+    });
 }
 
 #[test]
@@ -140,7 +176,7 @@ fn virtual_threads() {
         let versions: Vec<_> = jdks(&[usual]).into_iter().filter(|&version| version >= 21).collect();
         on(&versions, &format!("-Dseconds=3 {one_carrier} {flags} Virtual"))
     });
-    assert_scores(targets, 98.0, |target| score_with_housekeeping(target, 94.0));
+    assert_scores(targets, 98.0, |target| score_with_housekeeping(&record("", target), 94.0));
 }
 
 #[test]
@@ -153,21 +189,22 @@ fn every_collector_that_a_jdk_has() {
     let collectors = ["Serial", "Parallel", "G1", "Z", "Shenandoah"]
         .map(|name| format!("-XX:+UnlockExperimentalVMOptions -XX:+Use{name}GC"));
     let has = |version, flags: &str| {
-        crate::run::command(&java(version, &format!("{flags} -version"))).output().unwrap().status.success()
+        crate::run::command(&java(version, &format!("{flags} -version"))).finish().status.success()
     };
-    let available = JDKS.iter().flat_map(|&version| {
+    let versions = jdks(&[8, 25]);
+    let available = versions.iter().flat_map(|&version| {
         collectors.iter().filter(move |flags| has(version, flags)).map(move |flags| (version, flags))
     });
     let targets: Vec<_> =
         available.flat_map(|(version, flags)| on(&[version], &format!("-Dseconds=1 -Xmx256m {flags} Churn"))).collect();
-    assert!(targets.len() >= 20);
+    assert!(targets.len() >= 3 * versions.len());
     assert_true(targets, 98.0, |target| record("", target));
 }
 
+/// replay.rs has every instruction of each tier on each JDK.
 #[test]
 fn tiny_methods_in_every_tier() {
-    let tiers = ["-Xint", "-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation -XX:-Inline"];
-    assert_true(tiers.iter().flat_map(|tier| on(&JDKS, &format!("-Dseconds=1 {tier} Tiny"))), 99.0, |target| {
-        record("", target)
-    });
+    let tiers = [(8, "-Xint"), (17, "-XX:TieredStopAtLevel=1"), (25, "-XX:-TieredCompilation -XX:-Inline")];
+    let targets = tiers.iter().flat_map(|&(usual, tier)| on(&jdks(&[usual]), &format!("-Dseconds=1 {tier} Tiny")));
+    assert_true(targets, 99.0, |target| record("", target));
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::profile::assert_near;
-use crate::programs::{is_thorough, java, split, trap};
-use crate::run::{Recorder, after, as_nobody, turn, without_perf};
+use crate::programs::{is_thorough, java, split, trap, words};
+use crate::run::{Recorder, after, as_nobody, as_user, turn, without_perf};
 use crate::truth::assert_true;
 
 /// The `usual` ones of five, or all in a thorough run.
@@ -20,7 +20,8 @@ fn truth_programs(seconds: u32, usual: Range<usize>) -> Vec<Vec<String>> {
 
 #[test]
 fn an_ordinary_user_with_little_locked_memory() {
-    let prefix = [after("ulimit -l 64"), as_nobody()].concat();
+    // The kernel's allowance for rings is for each user, so other tests' recorders must not be this one's.
+    let prefix = [after("ulimit -l 64"), as_user(65533)].concat();
     assert_true(truth_programs(3, 2..5), 98.0, |target| {
         let recorded = Recorder::new("").under(&prefix).run(target);
         assert!(recorded.profile.engine().starts_with("perf events"), "{}", recorded.stderr);
@@ -37,6 +38,19 @@ fn perf_events_refused() {
         assert!(recorded.profile.text().lines().next().unwrap().contains("signal handler"));
         recorded
     });
+}
+
+/// The personality makes `uname` give 2.6, which is all that tells ascribe of an old kernel.
+#[test]
+fn an_old_kernel_gets_no_bpf_and_timers_that_count_only_in_user_mode() {
+    let (_turn, old) = (turn(), words(&["setarch", "--uname-2.6"]));
+    assert!(!Recorder::new("").under(&old).run(&split()).profile.engine().contains("BPF"));
+    let refused = Recorder::new("--engine bpf").under(&old).try_run(&split());
+    assert!(refused.code == Some(1) && refused.stderr.contains("deadlock"), "{}", refused.stderr);
+
+    let stacks = Recorder::new("--engine signal").under(&old).run(&trap("in_kernel")).profile.stacks("");
+    assert_near(stacks.total(), 8e8, 0.1);
+    stacks.assert_share(&["[kernel]"], 0.9);
 }
 
 #[test]

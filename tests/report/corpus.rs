@@ -136,9 +136,6 @@ fn every_known_total_is_met() {
         (fs::read_to_string(corpus.join("EXPECTED.tsv")).unwrap(), BTreeMap::new(), Vec::new());
     for line in table.lines().skip(1) {
         let [file, quantity, expected, ..] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
-        // The table took the last count of each name in a summary that has names twice. `jfr print` gives 520 events.
-        let expected =
-            if (file, quantity) == ("jfr/jdk15-two-chunks-no-samples.jfr", "events") { "520" } else { expected };
         let found = match files.entry(file).or_insert_with(|| Rows::read(&corpus.join(file))) {
             Ok(rows) if file.starts_with("collapsed/") && quantity != "weight" => {
                 // A comment has no count either, and is no cause for a warning.
@@ -152,7 +149,9 @@ fn every_known_total_is_met() {
             }
             Err(error) => error.to_string(),
         };
-        misses.extend((found != expected).then(|| format!("{file}: {quantity} is {found}, not {expected}")));
+        if found != expected {
+            misses.push(format!("{file}: {quantity} is {found}, not {expected}"));
+        }
     }
     assert!(files.len() > 30 && misses.is_empty(), "{misses:#?}");
 }

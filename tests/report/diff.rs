@@ -104,7 +104,9 @@ fn several_runs_allow_for_their_own_variation() {
         ("erratic", &[9_000, 13_000, 11_000]),
     ];
     for (side, totals) in sides {
-        totals.iter().for_each(|total| write(&fixture, &format!("{side}/{total}"), &format!("f {total}")));
+        for total in totals {
+            write(&fixture, &format!("{side}/{total}"), &format!("f {total}"));
+        }
     }
     let (passed, report) = diff(&fixture, "steady slower --fail-above 5%");
     assert_eq!(json!([passed, report["before"]["runs"], report["change"]["delta"]]), json!([false, 3, 1050]));
@@ -118,7 +120,9 @@ fn chunks_and_ranks_are_one_run_and_each_run_has_its_own_start() {
     let mut fixture = Fixture::split();
     fixture.seal("a/rank-0/chunk-000001").seal("a/rank-0/chunk-000002").seal("a/rank-1");
     fixture.info.started += 3_600_000_000_000;
-    fixture.batch.events.iter_mut().for_each(|event| event.time += 3_600_000_000_000);
+    for event in &mut fixture.batch.events {
+        event.time += 3_600_000_000_000;
+    }
     fixture.thread("late", Role::Application).seal("b/first").seal("b/second");
     let report = diff(&fixture, "a b --metric samples --to 100ms").1;
     assert_eq!(
@@ -132,7 +136,9 @@ fn equal_programs_seldom_show_any_change() {
     let (fixture, mut random) = (Fixture::new(), TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let mut draw = |name| {
         let mut counts = [0; 300];
-        (0..20_000).for_each(|_| counts[(random.next_u32() % 300).min(random.next_u32() % 300) as usize] += 1);
+        for _ in 0..20_000 {
+            counts[(random.next_u32() % 300).min(random.next_u32() % 300) as usize] += 1;
+        }
         let lines = counts.iter().enumerate().map(|(index, count)| format!("m;g{};f{index} {count}|", index % 7));
         write(&fixture, name, &lines.collect::<String>());
     };

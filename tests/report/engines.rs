@@ -1,12 +1,11 @@
 //! views.sql on DuckDB and on Spark, and the job that reduces a fleet, against `report`.
 
 use std::fs;
-use std::process::Command;
 
 use ascribe_model::{Operator, Role, metric};
 use serde_json::{Value, json};
 
-use crate::fixture::{in_checkout, sorted, stdout};
+use crate::fixture::{in_checkout, sorted, stdout, with_deadline};
 use crate::fleet::fleet;
 
 /// Each row as its cells with spaces between them, in order.
@@ -35,7 +34,7 @@ fn both_engines_and_the_reduced_profile_agree_with_a_report() {
     {
         fs::write(fixture.dir().join(file), fixture.text(call)).unwrap();
     }
-    let mut engines = Command::new(in_checkout(".tools/venv/bin/python"));
+    let mut engines = with_deadline(in_checkout(".tools/venv/bin/python"));
     engines.arg(in_checkout("tests/readers/engines.py")).env("JAVA_HOME", in_checkout(".tools/jdk21"));
     let answers: Value = serde_json::from_str(&stdout(engines.current_dir(fixture.dir()).output().unwrap())).unwrap();
 

@@ -12,7 +12,9 @@ use crate::fixture::Fixture;
 fn any_axis_nests_under_any_other() {
     let mut fixture = Fixture::split();
     let operator = fixture.path(["query", "Filter"]);
-    fixture.batch.events[..100].iter_mut().for_each(|event| event.operator = operator);
+    for event in &mut fixture.batch.events[..100] {
+        event.operator = operator;
+    }
     fixture.batch.tracks[1].rank = Some(3);
     fixture.seal("p");
     for (options, expected) in [
@@ -74,7 +76,7 @@ fn other_files_are_refused_and_odd_lines_are_counted() {
         fs::write(fixture.dir().join("file"), bytes).unwrap();
         assert!(fixture.failure("report file").1.contains("in no format that ascribe reads"));
     }
-    fs::write(fixture.dir().join("file"), "a_[j];b_[k] 2\nno count\na;b -1\na_[i];b 1.6\n").unwrap();
+    fs::write(fixture.dir().join("file"), "a_[j];b_[k] 2\nno count\na;b -1\na_[i];b 2.0\n").unwrap();
     let report = fixture.json("file");
     assert_eq!([&report["total"], &report["diagnostics"][0]["count"]], [4, 2]);
     assert_eq!([&report["methods"][0]["name"], &report["methods"][0]["kind"]], ["b", "kernel"]);

@@ -73,7 +73,7 @@ fn a_driver_works_alone_between_queries() {
         for (name, from, to) in [("query 0", 0, 1000), ("query 1", second, 3000)] {
             let [started, ended] = [from, to].map(|offset| fixture.info.started + offset * MS);
             let (query, batch) = (name.to_owned(), &mut fixture.batch);
-            batch.queries.push(QueryRun { name: query.clone(), driver: 100, started, ended });
+            batch.queries.push(QueryRun { name: query.clone(), driver: 100, started, ended, ..QueryRun::default() });
             batch.operators.push(Operator { query: query.clone(), name: "Range #1".into(), ..Operator::default() });
             batch.stages.push(StageRun { query, name: "stage 0".into(), started, ended, ..StageRun::default() });
         }
@@ -81,4 +81,17 @@ fn a_driver_works_alone_between_queries() {
     };
     assert_finds(&with_second_query_at(2500), "", ("driver-gaps", 1500, "1.50 s, before \"query 1\""));
     assert_eq!(with_second_query_at(1500).seal("p").json("")["findings"], serde_json::json!([]));
+}
+
+#[test]
+fn a_lack_of_cpus_comes_before_a_larger_saving() {
+    let mut fixture = healthy();
+    for _ in 0..4 {
+        fixture.span(metric::LOCK, "work", &[("class", "Cache")], 0..3000);
+    }
+    for _ in 0..2 {
+        fixture.span(metric::RUNNABLE, "[runnable]", &[], 0..3000);
+    }
+    let findings = fixture.seal("p").json("")["findings"].take();
+    assert_eq!([&findings[0]["rule"], &findings[1]["rule"]], ["cpu-starved", "lock-contention"]);
 }

@@ -1,7 +1,9 @@
 //! Writes small profiles, and runs ascribe on them.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::Duration;
 
 use ascribe_model::{
     Attributes, Batch, Event, Frame, Id, Metric, Mode, Node, Role, RunInfo, Symbol, SymbolKind, Track, Unit, metric,
@@ -9,6 +11,8 @@ use ascribe_model::{
 use ascribe_store::Writer;
 use tempfile::TempDir;
 
+/// Far more than anything here takes on a busy machine.
+pub const DEADLINE: Duration = Duration::from_secs(300);
 pub const MS: i64 = 1_000_000;
 /// 2023-11-14T22:13:20Z
 const STARTED: i64 = 1_700_000_000_000 * MS;
@@ -121,7 +125,7 @@ impl Fixture {
     }
 
     pub fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ascribe"));
+        let mut command = with_deadline(env!("CARGO_BIN_EXE_ascribe"));
         command.args(words.split_whitespace()).current_dir(self.dir()).env_remove("COLUMNS");
         command
     }
@@ -139,6 +143,13 @@ impl Fixture {
         let output = self.command(words).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
     }
+}
+
+/// The program and its children are ended at the deadline, and with them every wait for it.
+pub fn with_deadline(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("timeout");
+    command.args(["--verbose", "--kill-after=5", &DEADLINE.as_secs().to_string()]).arg(program);
+    command
 }
 
 pub fn stdout(output: Output) -> String {

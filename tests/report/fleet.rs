@@ -21,7 +21,9 @@ pub fn fleet() -> Fixture {
             renumber(&mut track.id);
             (track.host, track.rank) = (format!("host-{index}"), Some(index));
         }
-        fixture.batch.events.iter_mut().for_each(|event| renumber(&mut event.track));
+        for event in &mut fixture.batch.events {
+            renumber(&mut event.track);
+        }
         fixture.info.labels = [("zone", ["east", "west"][index as usize % 2]), ("app", "shop")]
             .map(|(key, value)| (key.into(), value.into()))
             .into();

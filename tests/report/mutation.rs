@@ -1,15 +1,16 @@
 //! Seeded fuzzing of the importers: whatever is done to a file, reading it ends, without a panic.
 
-use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::{fs, thread};
 
 use ascribe_query::{Detail, Loader, Query};
 use ascribe_report::{Options, Report};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::fixture::{Fixture, corpus};
+use crate::fixture::{DEADLINE, Fixture, corpus};
 
 const FOLDERS: [&str; 7] = ["jfr", "pprof", "collapsed", "perf-script", "perf-data", "speedscope", "chrome-trace"];
 const EDGES: [&[u8]; 8] =
@@ -31,6 +32,12 @@ fn seeds(corpus: &Path) -> Vec<(PathBuf, Vec<u8>)> {
 /// The error or the warnings, after going all the way to a report.
 fn read(file: &Path, bytes: &[u8]) -> Result<Vec<String>, String> {
     fs::write(file, bytes).unwrap();
+    let (file, (sender, outcome)) = (file.to_owned(), mpsc::channel());
+    thread::spawn(move || sender.send(report(&file)));
+    outcome.recv_timeout(DEADLINE).expect("reading ends, without a panic")
+}
+
+fn report(file: &Path) -> Result<Vec<String>, String> {
     let (mut loader, mut loaded) = (Loader::new(0, Detail::Events), Ok(()));
     let imported = ascribe_formats::import(file, &mut |batch| {
         loaded = loader.add(batch);
@@ -40,6 +47,11 @@ fn read(file: &Path, bytes: &[u8]) -> Result<Vec<String>, String> {
     let profile = loaded.and_then(|()| loader.finish()).map_err(|error| error.to_string())?;
     Report::new(&profile, &Query::default(), &Options { top: 3, min_share: None, callers: None }).unwrap();
     Ok(profile.diagnostics.into_iter().map(|diagnostic| diagnostic.code).collect())
+}
+
+fn overwrite(bytes: &mut [u8], other: &[u8]) {
+    let length = bytes.len().min(other.len());
+    bytes[..length].copy_from_slice(&other[..length]);
 }
 
 #[test]
@@ -58,12 +70,9 @@ fn mutated_files_never_panic() {
                 let (edge, from) = (EDGES[below(EDGES.len())], below(bytes.len()));
                 match below(4) {
                     0 => bytes[at] ^= 1 << below(8),
-                    1 => bytes[at..].iter_mut().zip(edge).for_each(|(byte, edge)| *byte = *edge),
+                    1 => overwrite(&mut bytes[at..], edge),
                     2 => _ = bytes.splice(at..at, edge.iter().copied()),
-                    _ => bytes[at..]
-                        .iter_mut()
-                        .zip(seed.iter().skip(from).take(24))
-                        .for_each(|(byte, other)| *byte = *other),
+                    _ => overwrite(&mut bytes[at..], &seed[from.min(seed.len())..seed.len().min(from + 24)]),
                 }
             }
             let outcome = std::panic::catch_unwind(|| read(&fixture.dir().join("file"), &bytes));

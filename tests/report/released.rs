@@ -15,7 +15,7 @@ fn folders(parent: &Path) -> Vec<PathBuf> {
 fn contents(profile: &Path) -> Value {
     let ascribe = Fixture::new();
     std::os::unix::fs::symlink(profile, ascribe.dir().join("p")).unwrap();
-    let report = ascribe.json("p");
+    let report = ascribe.json("p --full-command");
     let each = |list: &Value, part: &dyn Fn(&Value) -> Value| Vec::from_iter(list.as_array().unwrap().iter().map(part));
     let metrics = each(&report["metrics"], &|metric| {
         let by = "thread,state,class,operator,data,kernel,line";

@@ -6,7 +6,9 @@ use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 
-use crate::fixture::Fixture;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::fixture::{Fixture, stdout, with_deadline};
 
 struct Viewer {
     child: Child,
@@ -38,7 +40,8 @@ impl Viewer {
 
 impl Drop for Viewer {
     fn drop(&mut self) {
-        let _ = self.child.kill();
+        // `timeout` hands it on.
+        let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
         let _ = self.child.wait();
     }
 }
@@ -75,7 +78,7 @@ fn it_hands_its_address_to_the_browser() {
     fs::set_permissions(fixture.dir().join("script"), fs::Permissions::from_mode(0o755)).unwrap();
     // Copied by another process, since a file that this one has just written may still be busy in a forked child.
     assert!(
-        Command::new("sh")
+        with_deadline("sh")
             .args(["-c", "cp script browser && mkfifo opened"])
             .current_dir(fixture.dir())
             .status()
@@ -83,5 +86,5 @@ fn it_hands_its_address_to_the_browser() {
             .success()
     );
     let viewer = Viewer::start(fixture.seal("p").command("view").env("BROWSER", browser));
-    assert_eq!(fs::read_to_string(opened).unwrap(), viewer.url);
+    assert_eq!(stdout(with_deadline("cat").arg(opened).output().unwrap()), viewer.url);
 }

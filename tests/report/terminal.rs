@@ -41,7 +41,7 @@ fn what_could_not_be_attributed_stays_in_the_totals_and_shows_in_the_quality_lin
     fixture.samples("main", 0..80).samples("[truncated];[bad frame];f", 80..95).samples("[lost]", 95..100);
     fixture.span(metric::CPU, "[kernel]", &[], 100..120);
     fixture.batch.totals = vec![Total::new(Total::PROCESS_CPU, 100 * MS), Total::new(Total::PROCESS_CPU, 25 * MS)];
-    let quality = "100 samples, 80.0% complete stacks, 80.0% of CPU time covered, 16.0% unsampled in [kernel], 5 lost, perf events";
+    let quality = "100 samples, 80.0% complete stacks, 76.0% of CPU time covered, 16.0% unsampled in [kernel], 5 lost, 5.00 ms of cpu in [lost], perf events";
     assert_eq!(fixture.seal("p").text("report").lines().next(), Some(quality));
     let report = fixture.json("");
     let sum =

@@ -69,7 +69,7 @@ fn real_logs_have_the_totals_that_were_measured_beside_them() {
         device["graphs"].as_array().unwrap().iter().map(|it| it["executions"].as_i64().unwrap()).sum::<i64>(),
         expected["executions"]
     );
-    assert_eq!(device["memory"]["peak"], 82000 + 16400);
+    assert_eq!(device["memory"]["peak"], 82000, "a log does not say that both graphs held theirs at once");
 
     assert_eq!(report(&read("on-demand.json"))["device"]["graphs"][0]["bytes_out"], 16400);
     let console = read("console.txt");

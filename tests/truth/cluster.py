@@ -52,6 +52,14 @@ def children(pid: int) -> list[int]:
     return [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
 
 
+def is_java(pid: int) -> bool:
+    """Spark's start script can leave a shell behind, which the worker never collects."""
+    try:
+        return Path(f"/proc/{pid}/comm").read_text() == "java\n"
+    except OSError:
+        return False
+
+
 def is_uploaded(executor: Path, moment: int) -> bool:
     """Whether a chunk that began after that moment follows a sealed one."""
     try:
@@ -106,7 +114,7 @@ def main() -> None:
                 os.kill(pid, signal.SIGKILL)
             run(10_000)
         spark.stop()
-        wait_until(lambda: not children(workers[1]))
+        wait_until(lambda: not any(map(is_java, children(workers[1]))))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import SparkSession, functions
 
 SETTINGS: dict[str, Any] = {
     "spark.ui.enabled": "false",
@@ -40,8 +40,16 @@ def library(value: str) -> str:
     return f"levenshtein(cast({value} AS string), repeat('ab', 64))"
 
 
-def inlined(value: str) -> str:
-    return "xxhash64(" * 16 + value + ")" * 16
+def inlined(value: str, depth: int) -> str:
+    return "xxhash64(" * depth + value + ")" * depth
+
+
+def dear(value: int) -> int:
+    return sum(range(value % 7, 6000)) % 2
+
+
+def cheap(value: int) -> int:
+    return sum(range(value % 7, 2000)) % 2
 
 
 def fused(rows: int, condition: str = "id * 5", column: str = "id * 3", summand: str = "v", tasks: int = 1) -> str:
@@ -89,13 +97,12 @@ class Cases:
 
     def inlined(self) -> None:
         """In turns, so that a machine whose speed drifts treats them alike."""
-        rows, summand = 40_000_000, "v & 1023"
-        queries = {
-            "plain": fused(rows, summand=summand),
-            "inlined-filter": fused(rows, condition=inlined("id"), summand=summand),
-            "inlined-project": fused(rows, column=inlined("id"), summand=summand),
-            "inlined-aggregate": fused(rows, summand=f"{inlined('v')} & 1023"),
-        }
+        rows, summand = 10_000_000, "v & 1023"
+        queries = {}
+        for depth in (16, 32):
+            queries[f"filter-{depth}"] = fused(rows, condition=inlined("id", depth), summand=summand)
+            queries[f"project-{depth}"] = fused(rows, column=inlined("id", depth), summand=summand)
+            queries[f"aggregate-{depth}"] = fused(rows, summand=f"{inlined('v', depth)} & 1023")
         for sql in [*queries.values()] * 2:
             self.run("warm-up", sql)
         for name, sql in [*queries.items()] * 4:
@@ -144,12 +151,48 @@ class Cases:
         self.spark.udf.register("slow", lambda value: sum(range(value % 7, 1500)) % 2, "long")
         self.run("python", f"SELECT sum(slow(id)) FROM range(0, 20000, 1, 1) WHERE {library('id')} <> -1")
 
+    def columns(self) -> None:
+        """Two UDFs at 3:1 in one operator, and two columns at 4:1 in another."""
+        self.run("limit", f"SELECT {library('id')} FROM range(1000000) LIMIT 20")
+        self.spark.sparkContext.setJobGroup("columns", "columns")
+        table = self.spark.range(FIRST, FIRST + 20_000, 1, 1)
+        table = table.withColumn("slow", functions.udf(dear, "long")("id"))  # dear
+        table = table.withColumn("fast", functions.udf(cheap, "long")("id"))  # cheap
+        table.write.format("noop").mode("overwrite").save()  # save
+        four = " + ".join(library(f"id + {step}") for step in range(1, 5))
+        table = self.spark.range(FIRST, FIRST + 80_000, 1, 1).withColumn("wide", functions.expr(four))  # wide
+        table = table.withColumn("narrow", functions.expr(library("id")))  # narrow
+        table.write.format("noop").mode("overwrite").save()
+
+    def unended(self) -> None:
+        self.spark.sparkContext.setJobGroup("unended", "unended")
+        threading.Timer(3, self.print_results_and_exit).start()
+        self.spark.range(0, 10**10, 1, 1).selectExpr(f"sum({library('id')})").collect()
+
+    def print_results_and_exit(self) -> None:
+        self.print_results()
+        os._exit(0)
+
+    def print_results(self) -> None:
+        print(
+            json.dumps({"results": self.results, "cpu": {name: self.task_cpu(name) for name in self.results}}),
+            flush=True,
+        )
+
     def explain(self) -> None:
         with self.setting("adaptive.enabled", "false"):
             self.results["explain"] = self.spark.sql(f"EXPLAIN CODEGEN {mix(1)}").collect()[0][0]
             nothing = "(SELECT id FROM range(9) WHERE hash(id) = 0) b"
             join = f"SELECT /*+ BROADCAST(b) */ a.id FROM range(99) a JOIN {nothing} ON a.id = b.id"
             self.results["empty join"] = self.spark.sql(f"EXPLAIN CODEGEN {join}").collect()[0][0]
+
+    def redacted(self) -> None:
+        """Spark's UI would show none of the secret."""
+        secret = "987654321"
+        with self.setting("redaction.string.regex", r"98765\d+"):
+            self.spark.range(40_000).write.json(f"{self.folder}/{secret}")
+            self.spark.read.schema("id long").json(f"{self.folder}/{secret}").createTempView("hidden")
+            self.run(f"account {secret}", f"SELECT count(*) FROM hidden WHERE {library('id')} <> {secret}")
 
     def task_cpu(self, name: str) -> int:
         context: Any = self.spark.sparkContext
@@ -165,7 +208,7 @@ def main() -> None:
         cases = Cases(folder)
         for group in sys.argv[1:]:
             getattr(cases, group)()
-        print(json.dumps({"results": cases.results, "cpu": {name: cases.task_cpu(name) for name in cases.results}}))
+        cases.print_results()
         cases.spark.stop()
 
 

@@ -24,7 +24,9 @@ fn tokens(mut source: &str) -> Vec<&str> {
             _ if is_word(first) => (source.find(|next| !is_word(next)).unwrap_or(source.len()), true),
             _ => (first.len_utf8(), !first.is_whitespace()),
         };
-        tokens.extend(is_token.then(|| &source[..length]));
+        if is_token {
+            tokens.push(&source[..length]);
+        }
         source = &source[length..];
     }
     tokens

@@ -3,6 +3,8 @@
 //! A command was queued during its call, and had ended when it was collected. Each command thus brackets the offset
 //! between the clocks. The brackets are intersected, and widened as time passes, since the clocks drift.
 
+pub(crate) const SECOND: u64 = 1_000_000_000;
+
 /// Quartz clocks differ by less than one part in this many.
 const DRIFT: u64 = 5000;
 
@@ -66,7 +68,8 @@ mod tests {
                 let call = [begin, begin + before + after];
                 let [queued, start, end] = clock.align(truth.map(on_device), call, truth[2] + 5_000).unwrap();
                 prop_assert!(call[0] <= queued && queued <= call[1] && queued <= start && start <= end);
-                (begin, error) = (begin + 100_000, start.abs_diff(truth[1]));
+                begin += 100_000;
+                error = start.abs_diff(truth[1]);
             }
             prop_assert!(error < 1_000, "{error} ns");
         }

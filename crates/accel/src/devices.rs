@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::access::{self, Access};
 use crate::clock::Clock;
-use crate::output::{Path, device_track};
+use crate::event::{Path, device_track};
 
 pub(crate) struct Device {
     pub name: Arc<str>,

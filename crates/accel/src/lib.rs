@@ -1,6 +1,6 @@
 //! From an agent's messages about accelerators, and from energy meters, to events.
 //!
-//! Each process has a [`Program`], which joins calls to what the device did, and puts [`Charge`]s into the one
+//! Each process has a [`Program`], which joins calls to what the device did, and puts [`DeviceEvent`]s into the one
 //! [`Output`]. A stack is of any type `S`: [`Stacks`] rebuilds copies for whoever walks them, and remembers the result.
 
 mod access;
@@ -10,13 +10,14 @@ mod contents;
 mod cuda;
 mod devices;
 pub mod energy;
+mod event;
 mod opencl;
 mod output;
 mod program;
 mod stacks;
+mod state;
 
-pub use output::{Charge, Origin, Output, Path, Quantity};
+pub use event::{Buffer, DeviceEvent, Origin, Path, Quantity};
+pub use output::Output;
 pub use program::Program;
 pub use stacks::{Stacks, Walked};
-
-const SECOND: u64 = 1_000_000_000;

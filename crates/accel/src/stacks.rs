@@ -4,12 +4,13 @@
 //! bytecode. While those words stay the same, so does the call path.
 
 use ascribe_wire::MAX_STACK;
+use ascribe_wire::arch::STACK_POINTER;
+use ascribe_wire::chain::Chain;
 use ascribe_wire::device::{BLOCK_BYTES, REFRESH_EVERY, StackDelta};
 use rustc_hash::FxHashMap;
 
-use crate::SECOND;
+use crate::clock::SECOND;
 
-const STACK_POINTER: usize = 7;
 const MOST_BLOCKS: u64 = MAX_STACK as u64 / BLOCK_BYTES + 2;
 /// At one depth of one thread.
 const MOST_SITES: usize = 512;
@@ -29,6 +30,8 @@ pub struct Walked<T> {
 struct Site<T> {
     /// Indexes in `Mirror::words` with their values, youngest first.
     words: Vec<(usize, u64)>,
+    /// The hash of the interpreter's frames, or zero.
+    chain: u64,
     valid_until: u64,
     result: T,
 }
@@ -55,7 +58,9 @@ impl<T> Mirror<T> {
         for block in delta.blocks.iter().filter(|block| block.index < MOST_BLOCKS) {
             let (first, length) = (block.index as usize * block.words.len(), block.words.len());
             self.words.resize(self.words.len().max(first + length), 0);
-            self.words[first..].iter_mut().zip(block.words.iter().rev()).for_each(|(known, &word)| *known = word);
+            for (known, &word) in self.words[first..].iter_mut().zip(block.words.iter().rev()) {
+                *known = word;
+            }
         }
     }
 }
@@ -81,8 +86,11 @@ impl<T: Clone> Stacks<T> {
         let (words, sites) = (&mirror.words[..depth], mirror.sites.entry(pointer).or_default());
         // A virtual thread's older frames are not in the stack.
         let is_all_here = delta.frozen.0.is_empty();
+        let chain = Chain::parse(&delta.chain.0).map_or(0, |chain| chain.hash());
         let holds = |site: &&Site<T>| {
-            time < site.valid_until && site.words.iter().all(|&(at, word)| words.get(at) == Some(&word))
+            site.chain == chain
+                && time < site.valid_until
+                && site.words.iter().all(|&(at, word)| words.get(at) == Some(&word))
         };
         if let Some(site) = sites.iter().find(holds).filter(|_| is_all_here) {
             return Some(site.result.clone());
@@ -96,7 +104,7 @@ impl<T: Clone> Stacks<T> {
         sites.retain(|site| time < site.valid_until);
         if is_all_here && sites.len() < MOST_SITES {
             let valid_until = if is_whole { u64::MAX } else { time.saturating_add(RETRY_AFTER) };
-            sites.push(Site { words, valid_until, result: result.clone() });
+            sites.push(Site { words, chain, valid_until, result: result.clone() });
         }
         Some(result)
     }
@@ -119,7 +127,14 @@ mod tests {
         let (mut stacks, mut walks) = (Stacks::default(), 0);
         let mut resolve = |is_fresh, words| {
             let (blocks, frozen) = (vec![Block { index: 1, words }], Bytes::default());
-            let delta = StackDelta { is_fresh, top: 1024, registers: [1024 - 112; 17], blocks, frozen };
+            let delta = StackDelta {
+                is_fresh,
+                top: 1024,
+                registers: [1024 - 112; ascribe_wire::arch::REGISTERS],
+                blocks,
+                frozen,
+                chain: Bytes::default(),
+            };
             stacks.resolve(1, 0, &delta, |bytes| {
                 walks += 1;
                 assert_eq!(bytes.len(), 112);

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{io, mem};
 
-use ascribe_wire::{Invitation, Message, Ring};
+use ascribe_wire::{LaunchConfig, Message, Ring};
 
 unsafe extern "C" {
     safe fn pthread_setcancelstate(state: i32, previous: &mut i32) -> i32;
@@ -29,33 +29,35 @@ impl Drop for Uncancellable {
     }
 }
 
-/// The invitation in the environment, if a recorder launched this program.
-pub fn invitation() -> Option<Invitation> {
+/// The configuration in the environment, if a recorder launched this program.
+pub fn launch_config() -> Option<LaunchConfig> {
     // SAFETY: the name is a C string, and so is any result, which is copied at once.
-    let text = unsafe { CStr::from_ptr(libc::getenv(Invitation::VARIABLE.as_ptr()).as_ref()?) };
-    Invitation::parse(text.to_str().ok()?)
+    let text = unsafe { CStr::from_ptr(libc::getenv(LaunchConfig::VARIABLE.as_ptr()).as_ref()?) };
+    LaunchConfig::parse(text.to_str().ok()?)
 }
 
 /// Makes a ring and hands it to the recorder. `None` if no recorder listens.
-pub fn greet(invitation: &Invitation) -> Option<Ring> {
+pub fn send_hello(launch: &LaunchConfig) -> Option<Ring> {
     let _uncancellable = Uncancellable::begin();
-    let socket = connect(invitation).ok()?;
-    let (ring, file) = Ring::create_for(invitation.config.calls.as_ref()).ok()?;
-    send(&socket, &invitation.sign(Message::Hello), Some(file.as_fd())).then_some(ring)
+    let socket = connect(launch).ok()?;
+    let (ring, file) = Ring::create_for(launch.config.calls.as_ref()).ok()?;
+    send(&socket, &launch.sign(Message::Hello), Some(file.as_fd())).then_some(ring)
 }
 
 /// Makes the recorder's listener readable. Returns false if no recorder listens any more.
-pub fn wake(invitation: &Invitation) -> bool {
+pub fn wake(launch: &LaunchConfig) -> bool {
     let _uncancellable = Uncancellable::begin();
-    let sent = connect(invitation).map(|socket| send(&socket, &invitation.sign(Message::Wake), None));
+    let sent = connect(launch).map(|socket| send(&socket, &launch.sign(Message::Wake), None));
     !sent.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
 
-fn connect(invitation: &Invitation) -> io::Result<OwnedFd> {
+fn connect(launch: &LaunchConfig) -> io::Result<OwnedFd> {
     let mut address = libc::sockaddr_un { sun_family: libc::AF_UNIX as u16, sun_path: [0; 108] };
-    let name = address.sun_path[1..].iter_mut().zip(invitation.socket.bytes());
+    let name = address.sun_path[1..].iter_mut().zip(launch.socket.bytes());
     let length = mem::offset_of!(libc::sockaddr_un, sun_path) + 1 + name.len();
-    name.for_each(|(slot, byte)| *slot = byte as libc::c_char);
+    for (slot, byte) in name {
+        *slot = byte as libc::c_char;
+    }
     // SAFETY: the new descriptor has no other owner, and `length` lies within `address`.
     unsafe {
         let fd = libc::socket(libc::AF_UNIX, libc::SOCK_SEQPACKET | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC, 0);
@@ -84,12 +86,12 @@ fn send(socket: &OwnedFd, bytes: &[u8], file: Option<BorrowedFd>) -> bool {
     message.msg_iov = &mut data;
     message.msg_iovlen = 1;
     if let Some(file) = file {
-        rights.header.cmsg_len = mem::offset_of!(Rights, padding);
+        rights.header.cmsg_len = mem::offset_of!(Rights, padding) as _;
         rights.header.cmsg_level = libc::SOL_SOCKET;
         rights.header.cmsg_type = libc::SCM_RIGHTS;
         rights.fd = file.as_raw_fd();
         message.msg_control = (&raw mut rights).cast();
-        message.msg_controllen = size_of::<Rights>();
+        message.msg_controllen = size_of::<Rights>() as _;
     }
     // SAFETY: everything that `message` points to is live, with the lengths that it gives.
     unsafe { libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL) >= 0 }

@@ -1,6 +1,6 @@
 //! Reads of this process's own memory that cannot fault.
 
-use std::ffi::{CStr, c_void};
+use crate::arch::SMALLEST_PAGE;
 
 /// Copies from `address` until `buffer` is full or a page is unreadable. Returns the number of bytes copied.
 pub fn copy(address: usize, buffer: &mut [u8]) -> usize {
@@ -38,16 +38,45 @@ pub fn is_permitted() -> bool {
     word(&raw const READABLE as usize).is_some()
 }
 
-/// The agent's own file name. Its directory is spelt differently in each variable that leads to it.
-pub fn own_file_name() -> Option<&'static [u8]> {
-    library_at(own_file_name as *const c_void)?.to_bytes().rsplit(|&byte| byte == b'/').next()
+/// Reads many small pieces. The kernel is asked once about each page, by a call that costs a tenth of a copy.
+#[derive(Default)]
+pub struct CheckedPages([usize; 16]);
+
+/// The kernel reads the set of signals before it looks at what to do with it.
+fn is_readable(address: usize) -> bool {
+    const NO_SUCH_ACTION: usize = usize::MAX;
+    // SAFETY: the call fails either way, and changes nothing.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, NO_SUCH_ACTION, address, 0usize, 8usize) };
+    std::io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
 }
 
-/// The path of the loaded library that holds `address`.
-pub fn library_at(address: *const c_void) -> Option<&'static CStr> {
-    // SAFETY: zero is a valid Dl_info. The agent asks only about libraries that stay loaded, and so do their names.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))
+impl CheckedPages {
+    /// Returns whether all of `buffer` could be filled.
+    pub fn copy(&mut self, address: usize, buffer: &mut [u8]) -> bool {
+        let Some(end) = address.checked_add(buffer.len()).filter(|_| address >= SMALLEST_PAGE) else { return false };
+        for page in address / SMALLEST_PAGE..end.div_ceil(SMALLEST_PAGE) {
+            let known = &mut self.0[page % 16];
+            if *known != page && !is_readable(page * SMALLEST_PAGE) {
+                return false;
+            }
+            *known = page;
+        }
+        // Word by word and not by `memcpy`, whose stand-in in a sanitizer would object to another object's bytes.
+        let (words, rest) = buffer.as_chunks_mut::<8>();
+        // SAFETY: every page of the range has just been readable.
+        unsafe {
+            for (index, word) in words.iter_mut().enumerate() {
+                *word = (address as *const [u8; 8]).add(index).read_volatile();
+            }
+            for (index, byte) in rest.iter_mut().enumerate() {
+                *byte = (address as *const u8).add(8 * words.len() + index).read_volatile();
+            }
+        }
+        true
     }
+}
+
+pub fn page_size() -> usize {
+    // SAFETY: the call only reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }

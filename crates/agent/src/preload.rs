@@ -3,40 +3,30 @@
 //! A JVM that loads the library as an agent does not see these definitions.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use ascribe_wire::Config;
 
 use crate::entry::{self, guarded};
+use crate::jvm::EnlargedStack;
 use crate::next::{self, StartRoutine, Strings};
-use crate::{exit, functions, heap, memory, session, signals, timers};
-
-static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
+use crate::{
+    chain, device, exit, functions, heap, libraries, lifecycle, native_memory, python, session, signals, threads,
+    timers,
+};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = on_load;
-
-/// Whether new threads get their timers from here.
-pub fn is_active() -> bool {
-    IS_ACTIVE.load(Relaxed)
-}
-
-pub fn is_preloaded() -> Option<bool> {
-    let (own_name, list) = (memory::own_file_name()?, std::env::var_os("LD_PRELOAD")?);
-    Some(list.as_bytes().split(|byte| b": ".contains(byte)).any(|path| path.ends_with(own_name)))
-}
 
 extern "C" fn on_load() {
     guarded(|| {
         entry::silence_panics();
         next::resolve();
         // SAFETY: `on_fork` is never unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(on_fork)) };
-        let is_wanted = |config: &Config| config.cpu_timer.is_some() || heap::is_wanted(config);
-        if is_preloaded() != Some(true) || !session::join(is_wanted) {
+        unsafe { libc::pthread_atfork(Some(python::before_fork), None, Some(on_fork)) };
+        let is_wanted =
+            |config: &Config| config.cpu_timer.is_some() || config.native_interval.is_some() || heap::is_wanted(config);
+        if libraries::is_agent_preloaded() != Some(true) || !lifecycle::join(is_wanted) {
             return heap::stop();
         }
         session::with(|session| {
@@ -45,12 +35,16 @@ extern "C" fn on_load() {
             } else {
                 heap::stop()
             }
+            // A launcher loads its JVM later, which must be there to be told from the other libraries.
+            if !heap::is_java_launcher() {
+                native_memory::start(session);
+            }
             if session.config.cpu_timer.is_some() {
-                IS_ACTIVE.store(true, Relaxed);
+                threads::intercept();
                 signals::claim(session);
-                timers::follow_this_thread(session);
+                threads::follow_this_thread(session);
                 // Other libraries' constructors run first, and may have started threads.
-                timers::follow_all_threads(session);
+                threads::follow_all_threads(session);
             }
         });
     });
@@ -59,40 +53,23 @@ extern "C" fn on_load() {
 extern "C" fn on_fork() {
     guarded(|| {
         functions::on_fork();
+        chain::on_fork();
         let was_detaching = session::with(|session| session.is_detaching())?;
-        let invitation = session::disown().filter(|_| (is_active() || heap::is_on()) && !was_detaching);
-        if !invitation.is_some_and(session::open_invited) {
+        let has_work = threads::are_intercepted() || heap::is_on() || native_memory::is_on() || python::is_sampled();
+        let launch = session::drop_inherited().filter(|_| has_work && !was_detaching);
+        if !launch.is_some_and(lifecycle::open_launched) {
             signals::restore();
             heap::stop();
         }
         session::with(|session| {
             heap::start(session);
-            if is_active() {
+            if threads::are_intercepted() {
                 signals::claim(session);
-                timers::follow_this_thread(session);
+                threads::follow_this_thread(session);
             }
+            python::on_fork(session);
         })
     });
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Start {
-    routine: StartRoutine,
-    argument: *mut c_void,
-}
-
-unsafe extern "C-unwind" fn start_sampled(start: *mut c_void) -> *mut c_void {
-    #[inline(never)]
-    extern "C" fn prepare(start: *mut Start) -> Start {
-        guarded(|| session::with(timers::follow_this_thread));
-        // SAFETY: `pthread_create` boxed it for this thread alone.
-        *unsafe { Box::from_raw(start) }
-    }
-
-    let Start { routine, argument } = prepare(start.cast());
-    // SAFETY: the program's own routine and argument. As a tail call it leaves no frame of the agent on the stack.
-    unsafe { routine(argument) }
 }
 
 #[unsafe(no_mangle)]
@@ -102,34 +79,31 @@ unsafe extern "C" fn pthread_create(
     routine: StartRoutine,
     argument: *mut c_void,
 ) -> c_int {
-    // SAFETY: the caller's arguments are passed on, and the box is freed by the new thread or, without one, here.
+    // SAFETY: the caller's arguments are passed on.
     unsafe {
-        let _roomier = crate::jvm::RoomierStack::of(attributes.cast_mut());
-        if !is_active() {
-            return next::pthread_create()(thread, attributes, routine, argument);
+        let _enlarged = EnlargedStack::of(attributes.cast_mut());
+        let create = |routine, argument| next::pthread_create()(thread, attributes, routine, argument);
+        if threads::are_intercepted() {
+            threads::create_prepared(create, threads::follow_this_thread, routine, argument)
+        } else {
+            create(routine, argument)
         }
-        let start = Box::into_raw(Box::new(Start { routine, argument }));
-        let error = next::pthread_create()(thread, attributes, start_sampled, start.cast());
-        if error != 0 {
-            drop(Box::from_raw(start));
-        }
-        error
     }
 }
 
 /// Lets `change` see and set the action of `signal` as if the agent had no handler.
 fn change_action<T>(signal: c_int, handler: impl FnOnce() -> Option<usize>, change: impl FnOnce() -> T) -> T {
-    if signal != signals::SIGNAL || session::with(|session| session.is_in_own_process()) != Some(true) {
+    if signal != timers::SIGNAL || session::with(|session| session.is_in_own_process()) != Some(true) {
         return change();
     }
     guarded(|| {
         if handler().is_some_and(signals::is_function) {
-            session::with(signals::concede);
+            session::with(signals::give_up);
         }
         signals::restore();
     });
     let result = change();
-    guarded(|| session::with(|session| signals::is_claimed(session).then(|| signals::claim(session))));
+    guarded(|| session::with(signals::renew_claim));
     result
 }
 
@@ -145,9 +119,14 @@ unsafe extern "C" fn signal(signal: c_int, handler: libc::sighandler_t) -> libc:
     change_action(signal, || Some(handler), || unsafe { next::signal()(signal, handler) })
 }
 
+fn before_leaving() {
+    guarded(device::flush_before_leaving);
+    exit::hold();
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn _exit(status: c_int) -> ! {
-    exit::hold();
+    before_leaving();
     // SAFETY: the call has no preconditions.
     unsafe { next::_exit()(status) }
 }
@@ -156,7 +135,7 @@ unsafe extern "C" fn _exit(status: c_int) -> ! {
 unsafe fn hold_if_executable(path: *const c_char) {
     // SAFETY: the kernel checks the pointer.
     if guarded(|| unsafe { libc::access(path, libc::X_OK) }) == Some(0) {
-        exit::hold();
+        before_leaving();
     }
 }
 
@@ -180,7 +159,7 @@ unsafe extern "C" fn execv(path: *const c_char, arguments: Strings) -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn execvp(file: *const c_char, arguments: Strings) -> c_int {
-    exit::hold();
+    before_leaving();
     // SAFETY: the caller's arguments are passed on.
     unsafe { next::execvp()(file, arguments) }
 }

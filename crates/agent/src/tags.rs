@@ -6,7 +6,7 @@ use ascribe_wire::now;
 use ascribe_wire::tags::{TagFact, TagMessage};
 
 use crate::entry::guarded;
-use crate::{memory, session};
+use crate::{lifecycle, memory, session};
 
 /// Longer names and levels are cut to this many bytes.
 const LONGEST_TEXT: usize = 1024;
@@ -22,7 +22,7 @@ struct Functions {
 static FUNCTIONS: Functions = Functions { define: define_native, map_code, count_rows };
 
 pub fn send(tag: u64, fact: TagFact) {
-    session::join(|_| true);
+    lifecycle::join(|_| true);
     session::with(|session| {
         // What says where later samples belong is needed even while there are none.
         if session.is_sampling() || !matches!(fact, TagFact::Rows(_)) {

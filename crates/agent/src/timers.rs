@@ -3,45 +3,55 @@
 //! The kernel checks these timers only at its tick. So they run on the clock that also advances only then, by a whole
 //! tick for the thread that is running, and each starts at a random phase. The expected weight of a thread's samples
 //! then equals its CPU time, however short it lives. On the precise clock, all after its last tick would be lost.
+//!
+//! An old kernel raises the signal in the tick itself, which would make a system call in progress fail with EINTR. There
+//! the timers run on the clock that only ticks in user mode advance.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::c_void;
-use std::sync::{Mutex, OnceLock};
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
 use std::time::Duration;
-use std::{fs, io, mem, ptr};
+use std::{io, mem, ptr};
 
-use ascribe_wire::{NoteCode, read_clock};
+use ascribe_wire::{Config, read_clock};
 
-use crate::entry::{guarded, lock};
-use crate::session::{self, Session};
-use crate::{memory, random, signals, weights};
+use crate::entry::lock;
+use crate::{random, weights};
+
+/// It is ignored by default, so one that arrives after a detach or an `exec` does no harm.
+pub const SIGNAL: c_int = libc::SIGURG;
 
 /// Tells the agent's timers from the program's.
 const MARK: usize = 0xa5c7_1be0;
 
 /// The timers by thread id.
 #[derive(Default)]
-pub struct Timers(Mutex<BTreeMap<i32, Timer>>);
+pub struct Timers(pub Mutex<BTreeMap<i32, Timer>>);
 
 /// The kernel's id. libc's wrappers are avoided since they differ between versions.
-struct Timer(i32);
+pub struct Timer(pub i32);
 
 impl Timer {
-    fn start(thread: i32, interval: Duration) -> io::Result<Timer> {
-        // The id of a thread's CPU clock, of the kind `CPUCLOCK_PROF` and of the kind `CPUCLOCK_SCHED`.
-        let (tick_clock, precise_clock) = (!thread << 3 | 4, !thread << 3 | 6);
+    pub fn start(thread: i32, interval: Duration, is_in_user_mode: bool) -> io::Result<Timer> {
+        const CPUCLOCK_PROF: i32 = 0;
+        const CPUCLOCK_VIRT: i32 = 1;
+        const CPUCLOCK_SCHED: i32 = 2;
+        const CPUCLOCK_PERTHREAD: i32 = 4;
+
+        let clock = |kind| !thread << 3 | CPUCLOCK_PERTHREAD | kind;
+        let tick_clock = clock(if is_in_user_mode { CPUCLOCK_VIRT } else { CPUCLOCK_PROF });
         // SAFETY: zero is a valid sigevent.
         let mut event: libc::sigevent = unsafe { mem::zeroed() };
         event.sigev_notify = libc::SIGEV_THREAD_ID;
         event.sigev_notify_thread_id = thread;
-        event.sigev_signo = signals::SIGNAL;
+        event.sigev_signo = SIGNAL;
         event.sigev_value.sival_ptr = MARK as *mut c_void;
         let mut id = 0;
         // SAFETY: `event` and `id` are live.
         if unsafe { libc::syscall(libc::SYS_timer_create, tick_clock, &event, &mut id) } != 0 {
             return Err(io::Error::last_os_error());
         }
-        weights::open(id, read_clock(precise_clock) as i64);
+        weights::open(id, read_clock(clock(CPUCLOCK_SCHED)) as i64);
         set(id, Duration::from_nanos(1 + random::below(interval.as_nanos() as u64)), interval);
         Ok(Timer(id))
     }
@@ -68,60 +78,6 @@ impl Timers {
     }
 }
 
-fn add(session: &Session, thread: i32, timers: &mut BTreeMap<i32, Timer>) {
-    let Some(interval) = session.config.cpu_timer else { return };
-    if !signals::is_claimed(session) || session.is_detaching() {
-        return;
-    }
-    match Timer::start(thread, interval) {
-        Ok(timer) => _ = timers.insert(thread, timer),
-        // The thread has ended.
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
-        Err(error) => {
-            let message = format!("some threads are not sampled, since they got no timer: {error}; see ulimit -i");
-            session.note(NoteCode::TimerFailed, &message);
-        }
-    }
-}
-
-/// Samples the calling thread until it ends.
-pub fn follow_this_thread(session: &Session) {
-    static THREAD_END: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    extern "C" fn forget(_: *mut c_void) {
-        let settle = |session: &Session| {
-            let timer = lock(&session.timers.0).remove(&memory::thread_id())?;
-            session.config.cpu_timer.map(|interval| weights::close(timer.0, interval))
-        };
-        guarded(|| session::with(settle));
-    }
-
-    if session.config.cpu_timer.is_none() || !signals::is_claimed(session) {
-        return;
-    }
-    // SAFETY: `forget` is never unloaded, and the key's value is never dereferenced.
-    unsafe {
-        let mut key = 0;
-        let create = || (libc::pthread_key_create(&mut key, Some(forget)) == 0).then_some(key);
-        THREAD_END.get_or_init(create).map(|key| libc::pthread_setspecific(key, ptr::dangling()));
-    }
-    signals::unblock_on_this_thread();
-    add(session, memory::thread_id(), &mut lock(&session.timers.0));
-}
-
-/// Samples the threads that started unseen, and forgets those that ended so.
-pub fn follow_all_threads(session: &Session) {
-    // Locked before the listing, so that a thread which adds itself meanwhile is not taken for a dead one.
-    let mut timers = lock(&session.timers.0);
-    let Ok(entries) = fs::read_dir("/proc/self/task") else { return };
-    let threads: BTreeSet<i32> = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
-    timers.retain(|thread, _| threads.contains(thread));
-    for thread in threads {
-        if !timers.contains_key(&thread) {
-            add(session, thread, &mut timers);
-        }
-    }
-}
-
 /// The start of a `siginfo_t` that a timer sent.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -141,9 +97,11 @@ impl Expiry {
     }
 
     /// The CPU time in nanoseconds that this signal stands for. Call it once, on the signal's thread.
-    pub fn weight(self, session: &Session) -> u64 {
-        let interval = session.config.cpu_timer.unwrap_or_default().as_nanos() as i64;
-        weights::charge(self.timer, interval * (1 + i64::from(self.overruns)))
+    pub fn weight(self, config: &Config) -> u64 {
+        let interval = config.timer_interval().unwrap_or_default().as_nanos() as i64;
+        let nominal = interval * (1 + i64::from(self.overruns));
+        // The precise clock includes time in the kernel, which is then none of these samples'.
+        if config.is_timer_in_user_mode { nominal as u64 } else { weights::charge(self.timer, nominal) }
     }
 
     pub fn disarm(self) {

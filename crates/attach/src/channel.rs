@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use ascribe_jvm::class_name;
 use ascribe_wire::calls::Arena;
+use ascribe_wire::chain::Spec;
 use ascribe_wire::control::{exit, request, status};
-use ascribe_wire::{Record, Ring};
+use ascribe_wire::{Control, Kind, Record, Ring};
 
 /// The connection to the agent in one process image: after an `exec`, a new channel comes with the same pid.
 ///
@@ -47,6 +48,20 @@ impl Channel {
         self.ring.control().status.has(status::JVM)
     }
 
+    pub fn has_given_up(&self) -> bool {
+        self.ring.control().status.has(status::GAVE_UP)
+    }
+
+    /// Whether it shares the agent with a recorder that came first.
+    pub fn is_guest(&self) -> bool {
+        self.ring.control().status.has(status::GUEST)
+    }
+
+    /// Nothing more will come, and the agent is free for a new attach.
+    pub fn has_host_left(&self) -> bool {
+        self.ring.control().status.has(status::HOST_LEFT)
+    }
+
     /// The signal that makes the thread it is sent to send a `Cpu` record. `None` until the handler is installed, and
     /// once the program has put its own there: check again from time to time.
     pub fn signal(&self) -> Option<i32> {
@@ -66,6 +81,15 @@ impl Channel {
                 Some(mut record) => {
                     match &mut record {
                         Record::Alloc { class, .. } | Record::Lock { class, .. } => *class = class_name(class),
+                        Record::Holder { class, frames, .. } => {
+                            *class = class_name(class);
+                            for [class, _, file, _] in frames {
+                                if let Some((package, _)) = class.rsplit_once('/').filter(|_| !file.is_empty()) {
+                                    *file = format!("{package}/{file}");
+                                }
+                                *class = class_name(class);
+                            }
+                        }
                         Record::Finished => self.finish = Finish::Answered,
                         _ => {}
                     }
@@ -81,9 +105,22 @@ impl Channel {
         }
     }
 
+    /// Tells the agent that the recorder is alive, for one that does not [`drain`](Self::drain) yet.
+    pub fn keep_alive(&self) {
+        self.ring.control().beat();
+    }
+
     /// How many records did not fit into the ring, or were malformed.
     pub fn lost(&self) -> u64 {
         self.ring.control().lost.load(SeqCst).saturating_add(self.malformed)
+    }
+
+    /// The samples that have been lost since the last call, by kind: how many, and what they would have stood for.
+    pub fn take_lost_samples(&self) -> impl Iterator<Item = (Kind, u64, u64)> {
+        let counters = Control::WEIGHED.into_iter().zip(&self.ring.control().lost_samples);
+        counters
+            .map(|(kind, [count, weight])| (kind, count.swap(0, SeqCst), weight.swap(0, SeqCst)))
+            .filter(|it| it.2 > 0)
     }
 
     /// Whether the agent holds the process just before its exit or `exec`. Once this has returned true, there are
@@ -100,6 +137,13 @@ impl Channel {
     /// Lets a held process go on. Keep the channel until the process is gone or replaced, since an `exec` can fail.
     pub fn release(&self) {
         self.ring.control().exit.clear(exit::HELD | exit::SEEN);
+    }
+
+    /// Has each capture from now on hold the thread's chain.
+    pub fn set_chain(&self, spec: Spec) {
+        if !self.ring.control().requests.has(request::COPY_CHAINS) {
+            self.ring.control().set_chain(spec);
+        }
     }
 
     /// Pauses or resumes all sources. A new channel is sampling.

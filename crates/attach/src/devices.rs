@@ -2,21 +2,23 @@
 
 use std::ffi::OsString;
 use std::fs::{DirBuilder, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 
-use crate::listener::extended;
+use crate::environment::extended;
+use crate::library::is_agent;
 
 /// It names one library, and the user's is left in place.
 const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
+const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
 const VENDORS: &str = "OCL_ICD_VENDORS";
 
 /// Whether another tool has the way into CUDA.
 pub fn is_cuda_taken() -> bool {
-    env::var_os(CUDA_VARIABLE).is_some_and(|path| !path.is_empty() && !crate::is_agent(&path.to_string_lossy()))
+    env::var_os(CUDA_VARIABLE).is_some_and(|path| !path.is_empty() && !is_agent(&path.to_string_lossy()))
 }
 
 pub(crate) fn environment(library: &Path) -> Vec<(OsString, OsString)> {
@@ -24,14 +26,15 @@ pub(crate) fn environment(library: &Path) -> Vec<(OsString, OsString)> {
     let others = env::var_os("OPENCL_LAYERS").filter(|layers| !layers.is_empty());
     let layers = [library.into()].into_iter().chain(others).collect::<Vec<OsString>>().join(":".as_ref());
     let mut variables =
-        vec![("OPENCL_LAYERS".into(), layers), extended("OCL_ICD_FILENAMES", ":", &library.to_string_lossy())];
-    let vendors = env::var_os(VENDORS).and_then(|original| vendors_with(library, original.as_ref()));
-    variables.extend(vendors.map(|directory| (VENDORS.into(), directory.join("").into())));
+        vec![("OPENCL_LAYERS".into(), layers), extended("OCL_ICD_FILENAMES", &library.to_string_lossy())];
+    if let Some(directory) = env::var_os(VENDORS).and_then(|original| vendors_with(library, original.as_ref())) {
+        variables.push((VENDORS.into(), directory.join("").into()));
+    }
     if !is_cuda_taken() {
         variables.push((CUDA_VARIABLE.into(), library.into()));
-        variables.extend(
-            env::var_os("NVTX_INJECTION64_PATH").is_none().then(|| ("NVTX_INJECTION64_PATH".into(), library.into())),
-        );
+        if env::var_os(NVTX_VARIABLE).is_none() {
+            variables.push((NVTX_VARIABLE.into(), library.into()));
+        }
     }
     variables
 }
@@ -40,6 +43,15 @@ pub(crate) fn environment(library: &Path) -> Vec<(OsString, OsString)> {
 fn listings(directory: &Path) -> Option<Vec<(OsString, Vec<u8>)>> {
     let entries = directory.read_dir().ok()?.flatten().filter(|entry| entry.file_name().as_bytes().ends_with(b".icd"));
     Some(entries.filter_map(|entry| Some((entry.file_name(), fs::read(entry.path()).ok()?))).collect())
+}
+
+fn write_listings(directory: &Path, files: &[(OsString, Vec<u8>)]) -> io::Result<()> {
+    // They name libraries to load, so no umask may let others change them.
+    DirBuilder::new().mode(0o755).create(directory)?;
+    for (name, content) in files {
+        File::options().write(true).create_new(true).mode(0o644).open(directory.join(name))?.write_all(content)?;
+    }
+    Ok(())
 }
 
 /// A copy of the user's directory of drivers that also lists the agent, for loaders that read no other variable.
@@ -64,13 +76,7 @@ fn vendors_with(library: &Path, original: &Path) -> Option<PathBuf> {
         if attempt % 2 == 1 {
             files.reverse();
         }
-        // They name libraries to load, so no umask may let others change them.
-        let write = |(name, content): &(OsString, Vec<u8>)| {
-            File::options().write(true).create_new(true).mode(0o644).open(draft.join(name))?.write_all(content)
-        };
-        if DirBuilder::new().mode(0o755).create(&draft).and_then(|()| files.iter().try_for_each(write)).is_ok()
-            && is_right(&draft)
-        {
+        if write_listings(&draft, &files).is_ok() && is_right(&draft) {
             // Another recorder may have been first.
             let _ = fs::rename(&draft, &directory);
         }

@@ -15,7 +15,9 @@ pub enum Error {
     Denied { pid: u32, action: &'static str, permission: &'static str },
     #[error("cannot attach to JVM {pid}: {reason}")]
     Refused { pid: u32, reason: String },
-    #[error("cannot attach to JVM {0}: another ascribe is recording it")]
+    #[error(
+        "cannot attach to JVM {0}: another ascribe is recording it. One more can look on, unless it needs --recompile, or signals where the first has perf events"
+    )]
     Busy(u32),
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: io::Error },

@@ -11,24 +11,27 @@ use rustix::fs::StatVfsMountFlags;
 use rustix::process::geteuid;
 
 use crate::Error;
+use crate::arch::{OTHER_ARCHITECTURES, OWN_ARCHITECTURE};
 
-pub(crate) const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
+pub const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
 /// Both the file name and the soname. It holds a hash of the content.
 pub(crate) const NAME: &str = env!("AGENT_NAME");
 
 /// The allocator's functions, which jump into the agent.
 const SHIM: (&str, &[u8]) = (env!("SHIM_NAME"), include_bytes!(concat!(env!("OUT_DIR"), "/shim.so")));
 
-/// What glibc's loader may put for `${PLATFORM}` on x86-64.
-const PLATFORMS: [&str; 3] = ["x86_64", "haswell", "xeon_phi"];
+/// Gives the agent to a JVM as it is created.
+const LOADER: (&str, &[u8]) = (env!("LOADER_NAME"), include_bytes!(concat!(env!("OUT_DIR"), "/loader.so")));
+
+const IS_FOR_MUSL: bool = cfg!(target_env = "musl");
+const TOKEN: &str = "${PLATFORM}";
 
 /// Whether a path in a process's memory map is the agent's, be it a file or a memfd.
 pub fn is_agent(path: &str) -> bool {
     path.contains("libascribe-agent-")
 }
 
-/// Returns the path of the agent, which is never deleted: a JVM does not start if its `-agentpath` is missing, and
-/// programs outlive their recorder.
+/// Returns the path of the agent, which is never deleted, since programs outlive their recorder.
 pub(crate) fn install() -> Result<PathBuf, Error> {
     let (chosen, mut failures) = (env::var_os("ASCRIBE_AGENT_DIR"), Vec::new());
     for directory in chosen.as_ref().map_or_else(directories, |chosen| vec![chosen.into()]) {
@@ -69,30 +72,47 @@ fn with_trusted_parents(directory: &Path) -> io::Result<PathBuf> {
 }
 
 fn install_in(directory: &Path) -> io::Result<PathBuf> {
-    let directory = std::path::absolute(directory)?;
-    // LD_PRELOAD and JAVA_TOOL_OPTIONS have no common way to quote these.
+    let mut directory = std::path::absolute(directory)?;
+    // LD_PRELOAD and -agentpath have no way to quote these.
     if directory.to_str().is_none_or(|text| text.contains(|c: char| c.is_whitespace() || ":=$'\"".contains(c))) {
         return Err(io::Error::other("the path has a space, a quote, ':', '=' or '$'"));
     }
     prepare(&directory)?;
-    // They may be there already, and `for_preloading` does without them.
-    PLATFORMS.iter().for_each(|name| _ = symlink(".", directory.join(name)));
+    // The two builds need different things under the same names.
+    if IS_FOR_MUSL {
+        directory.push("musl");
+        prepare(&directory)?;
+    }
+    for name in if IS_FOR_MUSL { &[TOKEN] } else { OWN_ARCHITECTURE.platforms } {
+        match symlink(".", directory.join(name)) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+    }
+    let own_with_glibc = IS_FOR_MUSL.then_some(OWN_ARCHITECTURE);
+    for architecture in OTHER_ARCHITECTURES.into_iter().chain(own_with_glibc) {
+        for platform in architecture.platforms {
+            prepare(&directory.join(platform))?;
+            for name in [LOADER.0, SHIM.0, NAME] {
+                write(&directory.join(platform), (name, &architecture.empty_library()))?;
+            }
+        }
+    }
+    write(&directory, LOADER)?;
     write(&directory, SHIM)?;
     write(&directory, (NAME, BYTES))
 }
 
-pub(crate) fn shim_beside(agent: &Path) -> PathBuf {
-    agent.with_file_name(SHIM.0)
-}
-
-/// A path to `library` that only glibc's loader can follow. musl's would find a plain one, miss what the library needs,
-/// and refuse to start the program. It does not expand the token, and silently skips what it cannot find.
-pub(crate) fn for_preloading(library: &Path) -> String {
+/// The entries for `LD_PRELOAD`: the heap's shim, the agent and the JVM's loader.
+///
+/// glibc's loader expands the token in them, and so finds a library of its own architecture. musl's takes it for a
+/// folder's name, and silently skips what it cannot find. So neither meets a library that was built for the other, for
+/// which it would refuse to start the program.
+pub(crate) fn for_preloading(agent: &Path) -> [String; 3] {
     // SAFETY: the call only reads the auxiliary vector.
     let is_token_known = unsafe { libc::getauxval(libc::AT_PLATFORM) } != 0;
-    let has_links = PLATFORMS.iter().all(|name| library.with_file_name(name).exists());
-    let directory = library.with_file_name(if is_token_known && has_links { "${PLATFORM}" } else { "" });
-    directory.join(library.file_name().unwrap_or_default()).display().to_string()
+    let directory = agent.with_file_name(if is_token_known { TOKEN } else { "" });
+    [SHIM.0, NAME, LOADER.0].map(|name| directory.join(name).display().to_string())
 }
 
 fn write(directory: &Path, (name, bytes): (&str, &[u8])) -> io::Result<PathBuf> {

@@ -1,4 +1,4 @@
-//! Invites the agent into launched programs, and accepts its calls.
+//! Gives the agent to launched programs, and accepts its calls.
 
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
@@ -7,15 +7,16 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::{env, fs, io};
+use std::{env, io};
 
 use ascribe_wire::calls::Arena;
-use ascribe_wire::{Config, Invitation, Message, Ring};
+use ascribe_wire::{Config, LaunchConfig, Message, Ring};
 use rustix::event::epoll;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketFlags, SocketType};
 
-use crate::{Channel, Error, library};
+use crate::environment::extended;
+use crate::{Channel, Error, devices, library};
 
 /// Connections that stay silent are dropped, oldest first, beyond this many.
 const MAX_SILENT: usize = 64;
@@ -25,7 +26,7 @@ const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 ///
 /// Its descriptor becomes readable when an agent has started or has begun to hold an exit.
 pub struct Listener {
-    invitation: Invitation,
+    launch: LaunchConfig,
     library: PathBuf,
     // Not a datagram socket, whose queue holds ten messages in a container.
     socket: OwnedFd,
@@ -40,38 +41,50 @@ impl Listener {
     }
 
     fn open(config: Config, library: PathBuf) -> io::Result<Listener> {
-        let invitation = Invitation { config, socket: format!("ascribe-{:x}", random()?), token: random()? };
+        let launch = LaunchConfig { config, socket: format!("ascribe-{:x}", random()?), token: random()? };
         let socket = net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
-        net::bind(&socket, &net::SocketAddrUnix::new_abstract_name(invitation.socket.as_bytes())?)?;
+        net::bind(&socket, &net::SocketAddrUnix::new_abstract_name(launch.socket.as_bytes())?)?;
         net::listen(&socket, i32::MAX)?;
         let readiness = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         watch(&readiness, &socket)?;
-        Ok(Listener { invitation, library, socket, silent: VecDeque::new(), readiness })
+        Ok(Listener { launch, library, socket, silent: VecDeque::new(), readiness })
     }
 
     /// The variables to set on the launched program. They extend this process's own values.
     pub fn environment(&self) -> Vec<(OsString, OsString)> {
-        let library = self.library.display();
         let mut variables = vec![
-            (Invitation::VARIABLE.to_string_lossy().as_ref().into(), self.invitation.to_text().into()),
+            (LaunchConfig::VARIABLE.to_string_lossy().as_ref().into(), self.launch.to_text().into()),
             ("ASCRIBE_TAGS".into(), self.library.clone().into()),
-            extended("JAVA_TOOL_OPTIONS", " ", &format!("-agentpath:{library}")),
-        ];
-        let config = &self.invitation.config;
-        if config.cpu_timer.is_some() || config.calls.is_some() || config.follows_heap() {
-            let [shim, agent] =
-                [&library::shim_beside(&self.library), &self.library].map(|it| library::for_preloading(it));
-            variables.push(match config.follows_heap() {
-                true => preloaded_first(&format!("{shim}:{agent}")),
-                false => extended("LD_PRELOAD", ":", &agent),
-            });
+            ("LD_PRELOAD".into(), self.preloaded()),
             // AddressSanitizer otherwise refuses to start behind a preloaded library.
-            variables.push(extended("ASAN_OPTIONS", ":", "verify_asan_link_order=0"));
-        }
-        if self.invitation.config.devices {
-            variables.extend(crate::devices::environment(&self.library));
+            extended("ASAN_OPTIONS", "verify_asan_link_order=0"),
+        ];
+        if self.launch.config.devices {
+            variables.extend(devices::environment(&self.library));
         }
         variables
+    }
+
+    /// The shim must come before an allocator that the user preloads, and calls it.
+    fn preloaded(&self) -> OsString {
+        let config = &self.launch.config;
+        let [shim, agent, loader] = library::for_preloading(&self.library).map(OsString::from);
+        let inherited = env::var_os("LD_PRELOAD").unwrap_or_default();
+        let mut entries: Vec<&OsStr> =
+            inherited.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes).collect();
+        // Those of an outer recorder would report to this one, which they may not understand.
+        entries.retain(|path| !path.is_empty() && !library::is_agent(&path.to_string_lossy()));
+        if config.follows_heap() {
+            entries.splice(..0, [&*shim, &*agent]);
+        } else if config.cpu_timer.is_some()
+            || config.calls.is_some()
+            || config.devices
+            || config.native_interval.is_some()
+        {
+            entries.push(&agent);
+        }
+        entries.push(&loader);
+        entries.join(":".as_ref())
     }
 
     /// The agents that have started since the last call. It never blocks.
@@ -97,7 +110,7 @@ impl Listener {
     }
 
     fn receive(&self, connection: &OwnedFd) -> Result<Option<Channel>, Errno> {
-        let hello = self.invitation.sign(Message::Hello);
+        let hello = self.launch.sign(Message::Hello);
         let mut bytes = hello.map(|_| 0);
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
@@ -108,7 +121,7 @@ impl Listener {
         });
         let ring = file.filter(|_| bytes == hello).and_then(|file| Ring::map(file.as_fd()).ok());
         // The target chooses the size, and reading a tree takes memory in proportion.
-        let budget = self.invitation.config.calls.as_ref().map_or(0, |calls| calls.budget.max(Arena::SMALLEST_BUDGET));
+        let budget = self.launch.config.calls.as_ref().map_or(0, |calls| calls.budget.max(Arena::SMALLEST_BUDGET));
         let ring = ring.filter(|ring| ring.arena().is_none_or(|arena| size_of_val(arena.nodes()) as u64 <= budget));
         Ok(peer_pid(connection.as_fd()).zip(ring).map(|(pid, ring)| Channel::new(pid, ring)))
     }
@@ -137,25 +150,6 @@ pub(crate) fn peer_pid(connection: BorrowedFd) -> Option<u32> {
 
 fn random() -> io::Result<u128> {
     let mut bytes = [0; 16];
-    io::Read::read_exact(&mut fs::File::open("/dev/urandom")?, &mut bytes)?;
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
     Ok(u128::from_le_bytes(bytes))
-}
-
-/// The shim must come before an allocator that the user preloads, and calls it. An outer recorder's is left out.
-fn preloaded_first(libraries: &str) -> (OsString, OsString) {
-    let (mut value, own) = (OsString::from(libraries), env::var_os("LD_PRELOAD").unwrap_or_default());
-    let paths = own.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);
-    for path in paths.filter(|path| !path.is_empty() && !library::is_agent(&path.to_string_lossy())) {
-        value.extend([":".as_ref(), path]);
-    }
-    ("LD_PRELOAD".into(), value)
-}
-
-pub(crate) fn extended(name: &str, separator: &str, addition: &str) -> (OsString, OsString) {
-    let mut value = env::var_os(name).unwrap_or_default();
-    if !value.is_empty() {
-        value.push(separator);
-    }
-    value.push(addition);
-    (name.into(), value)
 }

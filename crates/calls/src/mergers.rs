@@ -49,7 +49,9 @@ impl Drop for Mergers {
         self.arena.packets().wake_mergers();
         let mut consumers: Vec<_> = self.threads.drain(..).filter_map(|thread| thread.join().ok()).collect();
         if let Some(consumer) = consumers.first_mut() {
-            self.arena.packets().close().for_each(|packet| consumer.consume(&self.arena, packet));
+            for packet in self.arena.packets().close() {
+                consumer.consume(&self.arena, packet);
+            }
         }
     }
 }

@@ -42,9 +42,9 @@ fn expected(program: &Program) -> Counts {
 
 fn by_method(counts: &Counts) -> Counts {
     let mut totals = Counts::new();
-    counts
-        .iter()
-        .for_each(|(path, calls)| *totals.entry(path.rsplit(';').next().unwrap().into()).or_default() += calls);
+    for (path, calls) in counts {
+        *totals.entry(path.rsplit(';').next().unwrap().into()).or_default() += calls;
+    }
     totals
 }
 
@@ -119,7 +119,9 @@ fn through_packets(program: &Program, calls_per_packet: usize) -> Counts {
         let packet = arena.packets().take(1, callers.len(), true).unwrap();
         let copy = (1..).zip(callers).map(|(depth, &method)| word(depth, method));
         let words = copy.chain(calls.iter().map(|stack| 1 << 63 | word(stack.len(), stack[stack.len() - 1])));
-        packet.room().iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
+        for (slot, word) in packet.room().iter().zip(words) {
+            slot.store(word, Relaxed);
+        }
         if index > 0 {
             arena.packets().hand_in(packet);
         }

@@ -1,10 +1,11 @@
 //! Calls of a helper class at a method's entry and exits. They add no member, so a loaded class can take them.
 
 use crate::assembler::Local;
-use crate::class::{Class, Method, access};
+use crate::class::Class;
 use crate::descriptor::Type;
 use crate::editor::{Editor, Place};
 use crate::error::Result;
+use crate::method::{Method, access};
 
 /// Which of a helper's public static methods an advised method calls:
 ///
@@ -37,7 +38,9 @@ impl Class<'_> {
     pub fn advise(&mut self, select: impl Fn(&Method) -> bool, advice: &Advice) -> Result<usize> {
         let is_picked = |method: &Method| method.has_code() && !method.is(access::BRIDGE) && select(method);
         let picked = Vec::from_iter((0..self.methods().len()).filter(|&index| is_picked(&self.methods()[index])));
-        picked.iter().try_for_each(|&index| self.edit(index, |editor| advice.insert(editor)))?;
+        for &index in &picked {
+            self.edit(index, |editor| advice.insert(editor))?;
+        }
         Ok(picked.len())
     }
 }

@@ -74,9 +74,10 @@ impl Write for Vec<u8> {
 
     fn attributes(&mut self, attributes: &[(u16, impl AsRef<[u8]>)]) -> Result<()> {
         self.count(attributes.len())?;
-        attributes.iter().try_for_each(|(name, content)| {
+        for (name, content) in attributes {
             self.u16s(&[*name]);
-            self.block(content.as_ref())
-        })
+            self.block(content.as_ref())?;
+        }
+        Ok(())
     }
 }

@@ -4,33 +4,15 @@ use std::borrow::Cow;
 
 use crate::bytes::{Attribute, Reader, Write};
 use crate::code::Code;
-use crate::descriptor::Descriptor;
 use crate::editor::Editor;
 use crate::error::{Error, Result, require};
-use crate::pool::{self, Pool};
+use crate::method::{Header, Method, access};
+use crate::pool::Pool;
 use crate::{annotations, relocate};
 
 const MAGIC: &[u8] = b"\xca\xfe\xba\xbe";
 /// That of JDK 25.
 const NEWEST_VERSION: u16 = 69;
-
-/// The flags of classes, fields and methods.
-pub mod access {
-    pub const PUBLIC: u16 = 0x1;
-    pub const PRIVATE: u16 = 0x2;
-    pub const STATIC: u16 = 0x8;
-    pub const FINAL: u16 = 0x10;
-    pub const BRIDGE: u16 = 0x40;
-    pub const NATIVE: u16 = 0x100;
-    pub const SYNTHETIC: u16 = 0x1000;
-}
-
-pub(crate) struct Header {
-    pub major: u16,
-    pub this: u16,
-    pub name: String,
-    pub superclass: Option<String>,
-}
 
 pub struct Class<'a> {
     /// The magic number and the version.
@@ -43,53 +25,6 @@ pub struct Class<'a> {
     methods: Vec<Method<'a>>,
     attributes: Vec<Attribute<'a>>,
     is_changed: bool,
-}
-
-pub struct Method<'a> {
-    pub name: String,
-    descriptor: Vec<u8>,
-    /// The flags, and the indexes of the name and the descriptor.
-    declaration: [u16; 3],
-    attributes: Vec<(u16, Cow<'a, [u8]>)>,
-    /// The position of `Code` among the attributes.
-    code: Option<usize>,
-}
-
-impl<'a> Method<'a> {
-    fn parse(input: &mut Reader<'a>, pool: &Pool) -> Result<Method<'a>> {
-        let declaration = [input.u16()?, input.u16()?, input.u16()?];
-        let (name, descriptor) = (pool.text(declaration[1])?.into_owned(), pool.utf8(declaration[2])?.to_vec());
-        Descriptor::parse(&descriptor)?;
-        let attributes = Vec::from_iter(input.attributes()?.into_iter().map(|(name, content)| (name, content.into())));
-        let code = attributes.iter().position(|attribute| pool.utf8(attribute.0) == Ok(b"Code"));
-        Ok(Method { name, descriptor, declaration, attributes, code })
-    }
-
-    /// Whether it has any of these [`access`] flags.
-    pub fn is(&self, flags: u16) -> bool {
-        self.declaration[0] & flags != 0
-    }
-
-    pub fn is_constructor(&self) -> bool {
-        self.name == "<init>"
-    }
-
-    pub fn has_code(&self) -> bool {
-        self.code.is_some()
-    }
-
-    pub fn descriptor(&self) -> Cow<'_, str> {
-        pool::decode(&self.descriptor)
-    }
-
-    pub fn signature(&self) -> Descriptor<'_> {
-        Descriptor::parse(&self.descriptor).expect("it was parsed with the class")
-    }
-
-    /// The number of parameters, without `this`.
-    pub fn arity(&self) -> usize {
-        self.signature().parameters.len()
-    }
 }
 
 impl<'a> Class<'a> {
@@ -196,7 +131,9 @@ impl<'a> Class<'a> {
         self.pool.write(&mut output)?;
         output.extend(self.declaration);
         output.count(self.fields.len())?;
-        self.fields.iter().for_each(|field| output.extend(&**field));
+        for field in &self.fields {
+            output.extend(&**field);
+        }
         output.count(self.methods.len())?;
         for method in &self.methods {
             output.u16s(&method.declaration);

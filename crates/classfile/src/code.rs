@@ -108,3 +108,19 @@ impl<'a> Code<'a> {
         Ok(Code { max_stack, max_locals, size: bytes.len(), instructions, handlers, attributes })
     }
 }
+
+/// The pool's index of the field that gets the array which the instruction at `offset` makes, if it does so at once.
+pub fn field_of_new_array(code: &[u8], offset: usize) -> Option<u16> {
+    const NEWARRAY: u8 = 188;
+    const MULTIANEWARRAY: u8 = 197;
+    let next = match code.get(offset..)? {
+        [NEWARRAY, _, next @ ..]
+        | [crate::opcode::ANEWARRAY, _, _, next @ ..]
+        | [MULTIANEWARRAY, _, _, _, next @ ..] => next,
+        _ => return None,
+    };
+    match *next {
+        [crate::opcode::PUTFIELD | crate::opcode::PUTSTATIC, high, low, ..] => Some(u16::from_be_bytes([high, low])),
+        _ => None,
+    }
+}

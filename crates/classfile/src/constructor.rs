@@ -31,7 +31,9 @@ pub fn covers(code: &Code, frames: &[Frame], pool: &Pool, own_classes: [&str; 2]
         if let Some(frame) = frames.next_if(|frame| frame.pc == instruction.pc) {
             let values = || frame.locals.iter().chain(&frame.stack);
             is_initialised = values().all(|&value| value != Value::UNINITIALIZED_THIS);
-            (is_initialised || frame.locals.first() == Some(&Value::UNINITIALIZED_THIS)).then_some(())?;
+            if !is_initialised && frame.locals.first() != Some(&Value::UNINITIALIZED_THIS) {
+                return None;
+            }
             pending = values()
                 .filter_map(|value| if let &Value::Uninitialized(pc) = value { Some(pc) } else { None })
                 .collect();
@@ -48,7 +50,10 @@ pub fn covers(code: &Code, frames: &[Frame], pool: &Pool, own_classes: [&str; 2]
                 let created = pending.iter().rposition(|&pc| created_at(pc).as_ref() == Some(&callee.class));
                 match (callee.name == "<init>", own_classes.contains(&&*callee.class), created) {
                     (false, _, _) => {}
-                    (_, true, None) => (cover, is_initialised) = (Cover::Nothing, true),
+                    (_, true, None) => {
+                        cover = Cover::Nothing;
+                        is_initialised = true;
+                    }
                     (_, false, Some(index)) => _ = pending.remove(index),
                     _ => return None,
                 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::assembler::{Assembler, Local, Snippet};
 use crate::bytes::Reader;
-use crate::class::{Header, Method};
 use crate::code::{Code, Instruction};
 use crate::descriptor::Type;
 use crate::frames::{self, Value};
+use crate::method::{Header, Method};
 use crate::pool::Pool;
 
 /// Where inserted code runs. It must leave the stack as it found it.

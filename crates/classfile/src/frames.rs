@@ -78,8 +78,15 @@ pub fn parse(attribute: &[u8], mut locals: Vec<Value>) -> Result<Vec<Frame>> {
         match kind {
             64..128 | 247 => stack.push(Value::parse(input)?),
             248..=251 => locals.truncate(locals.len().checked_sub(251 - kind as usize).ok_or(Error::Malformed)?),
-            252..255 => (251..kind).try_for_each(|_| Value::parse(input).map(|value| locals.push(value)))?,
-            255 => (locals, stack) = (input.list(Value::parse)?, input.list(Value::parse)?),
+            252..255 => {
+                for _ in 251..kind {
+                    locals.push(Value::parse(input)?);
+                }
+            }
+            255 => {
+                locals = input.list(Value::parse)?;
+                stack = input.list(Value::parse)?;
+            }
             _ => {}
         }
         let pc = u16::try_from(next_pc + u32::from(distance)).map_err(|_| Error::Malformed)?;
@@ -101,10 +108,14 @@ pub fn write(frames: &[Frame]) -> Result<Vec<u8>> {
         output.u16s(&[distance]);
         if !is_short {
             output.count(frame.locals.len())?;
-            frame.locals.iter().for_each(|value| value.write(&mut output));
+            for value in &frame.locals {
+                value.write(&mut output);
+            }
             output.count(frame.stack.len())?;
         }
-        frame.stack.iter().for_each(|value| value.write(&mut output));
+        for value in &frame.stack {
+            value.write(&mut output);
+        }
         previous = Some(frame);
     }
     Ok(output)

@@ -49,6 +49,11 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 impl Pool {
+    /// `bytes` start with the count of entries.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Pool> {
+        Pool::parse(&mut Reader(bytes))
+    }
+
     pub(crate) fn parse(input: &mut Reader) -> Result<Pool> {
         let count = input.u16()? as usize;
         let (first, mut starts) = (*input, vec![None]);
@@ -124,8 +129,9 @@ impl Pool {
                 self.is_overfull |= text.len() > u16::MAX as usize;
                 let entry = (text.len() as u16).to_be_bytes().into_iter().chain(text.bytes());
                 self.bytes.splice(start as usize + 1..start as usize + 3 + old_size, entry);
-                let later = self.starts[index as usize + 1..].iter_mut().flatten();
-                later.for_each(|start| *start = *start - old_size as u32 + text.len() as u32);
+                for start in self.starts[index as usize + 1..].iter_mut().flatten() {
+                    *start = *start - old_size as u32 + text.len() as u32;
+                }
             }
         }
         self.added.clear();

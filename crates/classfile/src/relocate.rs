@@ -1,12 +1,12 @@
 //! Writes an edited method, with every offset moved to where its instruction now lies.
 
 use crate::bytes::{Reader, Write};
-use crate::class::access;
 use crate::code::{Handler, Instruction, padding};
 use crate::constructor::{self, Cover};
 use crate::editor::{Editor, Place};
 use crate::error::{Error, Result, fit, require};
 use crate::frames::{self, Frame, Value};
+use crate::method::access;
 use crate::opcode::*;
 
 /// Earlier class files are verified without stack maps.
@@ -51,7 +51,9 @@ impl Layout {
         }
         let end = fit(layout.bytes.len())?;
         layout.moved[code.size] = Some((end, end));
-        code.instructions.iter().try_for_each(|instruction| layout.aim(instruction))?;
+        for instruction in &code.instructions {
+            layout.aim(instruction)?;
+        }
         Ok(layout)
     }
 
@@ -186,7 +188,9 @@ pub fn write(editor: &mut Editor) -> Result<Vec<u8>> {
         }
         _ => Some(vec![Cover::Ordinary; code.instructions.len()]),
     };
-    frames.iter_mut().try_for_each(|frame| layout.move_frame(frame))?;
+    for frame in &mut frames {
+        layout.move_frame(frame)?;
+    }
     let move_row =
         |row: &Handler| Ok([layout.start(row.start)?, layout.start(row.end)?, layout.start(row.target)?, row.class]);
     let mut handlers = code.handlers.iter().map(move_row).collect::<Result<Vec<_>>>()?;

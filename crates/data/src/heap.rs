@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ascribe_native::Memory;
 use ascribe_wire::heap::shadow::{FIRST, GRANULE, LEAF_SPAN, LEAVES, RECORDED};
 use ascribe_wire::heap::{Block, Change, HeapRecord, LARGE};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A call path that allocates.
 #[derive(Debug, PartialEq, Eq)]
@@ -25,6 +25,15 @@ pub struct Holder {
     pub offset: Option<u64>,
     /// Of a small block, rounded up to the shadow map's granule.
     pub size: u64,
+    /// Its site had released at least as much, so it could have kept that.
+    pub is_repeat: bool,
+}
+
+/// Of one site's blocks that have records, in bytes.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    live: u64,
+    peak: u64,
 }
 
 #[derive(Default)]
@@ -34,10 +43,17 @@ pub struct Heap {
     sites: FxHashMap<u16, Arc<Site>>,
     /// By address. No two overlap.
     blocks: BTreeMap<u64, Block>,
+    usage: FxHashMap<u16, Usage>,
+    /// The addresses of the blocks that are [`Holder::is_repeat`].
+    repeats: FxHashSet<u64>,
+    /// By how much each site's peak has risen, and its latest block, until the caller takes them.
+    pub risen_peaks: FxHashMap<u16, (u64, Block)>,
     pending: VecDeque<(u64, Change)>,
     is_unsorted: bool,
     /// Allocation samples with their times, until the caller takes them.
     pub samples: Vec<(u64, Block)>,
+    /// Those of them that have been freed, likewise.
+    pub freed_samples: Vec<Block>,
 }
 
 impl Heap {
@@ -56,7 +72,7 @@ impl Heap {
     pub fn take_in(&mut self, record: HeapRecord) {
         match record {
             HeapRecord::Begin { shadow } => self.shadow = shadow,
-            HeapRecord::Site { site, is_whole, addresses } => {
+            HeapRecord::Site { site, is_whole, addresses, .. } => {
                 self.sites.insert(site, Arc::new(Site { addresses, is_whole }));
             }
             HeapRecord::Change { time, change } => {
@@ -76,12 +92,40 @@ impl Heap {
             match change {
                 Change::Allocated(block) => {
                     self.clear(block.address, block.size);
-                    self.blocks.insert(block.address, block);
+                    self.insert(block);
                     self.samples.extend((block.weight != 0).then_some((at, block)));
                 }
-                Change::Freed { address } => _ = self.blocks.remove(&address),
+                Change::Freed { address } => self.remove(address),
                 Change::Unmapped { address, size } => self.clear(address, size),
             }
+        }
+    }
+
+    fn insert(&mut self, block: Block) {
+        self.blocks.insert(block.address, block);
+        if block.size < LARGE as u64 {
+            return;
+        }
+        let usage = self.usage.entry(block.site).or_default();
+        usage.live = usage.live.saturating_add(block.size);
+        let rise = usage.live.saturating_sub(usage.peak);
+        usage.peak += rise;
+        if rise == 0 {
+            self.repeats.insert(block.address);
+        } else if !block.is_mapping {
+            let earlier = self.risen_peaks.get(&block.site).map_or(0, |(bytes, _)| *bytes);
+            self.risen_peaks.insert(block.site, (earlier + rise, block));
+        }
+    }
+
+    fn remove(&mut self, address: u64) {
+        let Some(block) = self.blocks.remove(&address) else { return };
+        self.repeats.remove(&address);
+        if let Some(usage) = self.usage.get_mut(&block.site).filter(|_| block.size >= LARGE as u64) {
+            usage.live = usage.live.saturating_sub(block.size);
+        }
+        if block.weight != 0 && !block.is_mapping {
+            self.freed_samples.push(block);
         }
     }
 
@@ -89,11 +133,12 @@ impl Heap {
     fn clear(&mut self, address: u64, size: u64) {
         let (end, end_of) = (address.saturating_add(size), |block: &Block| block.address.saturating_add(block.size));
         while let Some((_, &old)) = self.blocks.range(..end).next_back().filter(|(_, old)| end_of(old) > address) {
-            self.blocks.remove(&old.address);
+            self.remove(old.address);
             for kept in
                 [old.address..address, end..end_of(&old)].into_iter().filter(|it| old.is_mapping && !it.is_empty())
             {
-                self.blocks.insert(kept.start, Block { address: kept.start, size: kept.end - kept.start, ..old });
+                self.insert(Block { address: kept.start, size: kept.end - kept.start, ..old });
+                self.repeats.remove(&kept.start);
             }
         }
     }
@@ -102,16 +147,18 @@ impl Heap {
         self.sites.get(&site)
     }
 
-    /// The allocation samples that have not been freed.
-    pub fn unfreed(&self) -> impl Iterator<Item = &Block> {
-        self.blocks.values().filter(|block| block.weight != 0)
-    }
-
     /// Among the blocks that have records, as of the last [`Self::advance`].
     pub fn recorded(&self, address: u64) -> Option<Holder> {
         let (_, block) = self.blocks.range(..=address).next_back()?;
         let offset = Some(address - block.address).filter(|&offset| offset < block.size)?;
-        Some(Holder { site: block.site, is_mapping: block.is_mapping, offset: Some(offset), size: block.size })
+        let is_repeat = self.repeats.contains(&block.address);
+        Some(Holder {
+            site: block.site,
+            is_mapping: block.is_mapping,
+            offset: Some(offset),
+            size: block.size,
+            is_repeat,
+        })
     }
 
     /// Among the small blocks, as of now.
@@ -131,7 +178,13 @@ impl Heap {
         let after = slots[own + 1..].iter().take_while(|&&slot| slot == site).count();
         let has_start = own.checked_sub(before).is_some_and(|first| slots[first] == site | FIRST);
         let offset = has_start.then(|| (before * GRANULE) as u64 + address % GRANULE as u64);
-        Some(Holder { site, is_mapping: false, offset, size: ((before + 1 + after) * GRANULE) as u64 })
+        Some(Holder {
+            site,
+            is_mapping: false,
+            offset,
+            size: ((before + 1 + after) * GRANULE) as u64,
+            is_repeat: false,
+        })
     }
 }
 
@@ -158,7 +211,23 @@ mod tests {
             heap.recorded(1040).map(|holder| holder.site)
         });
         assert_eq!(sites, [None, Some(1), None, Some(2)]);
-        assert_eq!((heap.unfreed().count(), heap.for_child(40).unfreed().count()), (1, 0));
+        assert_eq!((heap.samples.len(), heap.freed_samples.len()), (2, 1));
+        let mut child = heap.for_child(40);
+        child.take_in(HeapRecord::Change { time: 50, change: Change::Freed { address: 1000 } });
+        child.advance(50);
+        assert_eq!(child.freed_samples, []);
+    }
+
+    #[test]
+    fn a_site_has_its_peak_and_a_block_within_that_is_a_repeat() {
+        let (mut heap, size) = (Heap::default(), LARGE as u64);
+        heap.take_in(allocated(1, size, size, 1, false));
+        heap.take_in(allocated(2, 2 * size, size, 1, false));
+        heap.take_in(HeapRecord::Change { time: 3, change: Change::Freed { address: size } });
+        heap.take_in(allocated(4, 3 * size, size, 1, false));
+        heap.advance(4);
+        assert_eq!([2, 3].map(|nth| heap.recorded(nth * size).unwrap().is_repeat), [false, true]);
+        assert_eq!(heap.risen_peaks[&1].0, 2 * size);
     }
 
     #[test]

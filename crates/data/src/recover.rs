@@ -1,14 +1,12 @@
 //! Finds the variable of a blamed access by the first step that succeeds, and says which step that was.
 
 use ascribe_model::access::Recovery;
-use ascribe_native::x86_64::Registers;
+use ascribe_native::arch::{RED_ZONE, Registers};
 use ascribe_native::{Memory, Stack};
 use rustc_hash::FxHashMap;
 
-use crate::x86_64::{Expression, Operand, Partial, Plan};
+use crate::arch::{Expression, Operand, Partial, Plan};
 
-/// A leaf function may keep its locals this far below the stack pointer, where no copy reaches.
-const RED_ZONE: u64 = 128;
 /// An older sibling is trusted less than a pointer that is read now.
 const FRESH_SIBLING: u64 = 20_000_000;
 const MAX_SIBLINGS: usize = 50_000;
@@ -190,5 +188,5 @@ impl<Place: Clone> Recoverer<Place> {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests;

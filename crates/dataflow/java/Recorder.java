@@ -17,6 +17,7 @@ import org.apache.spark.SparkConf;
 /** The ascribe in this jar, attached to this JVM. */
 final class Recorder {
     private static final String OUTPUT = "spark.ascribe.output";
+    private static final File YAMA = new File("/proc/sys/kernel/yama/ptrace_scope");
     private static final long PATIENCE_SECONDS = 60;
     private static final long POLL_MILLIS = 50;
 
@@ -47,7 +48,7 @@ final class Recorder {
             Runtime.getRuntime().addShutdownHook(new Thread(this::stop, "ascribe-stop"));
             launch(conf);
             awaitSamples();
-        } catch (IOException | RuntimeException error) {
+        } catch (IOException | RuntimeException | LinkageError error) {
             warn("this JVM is not recorded", error);
             stop();
         } catch (InterruptedException interruption) {
@@ -55,11 +56,26 @@ final class Recorder {
         }
     }
 
-    private void launch(SparkConf conf) throws IOException {
-        File program = new File(folder, "ascribe");
-        try (InputStream bytes = Recorder.class.getResourceAsStream("ascribe")) {
-            Files.copy(bytes, program.toPath());
+    private static native void allowChildrenToRead();
+
+    private File unpack(String resource, String name) throws IOException {
+        File file = new File(folder, name);
+        try (InputStream bytes = Recorder.class.getResourceAsStream(resource)) {
+            Files.copy(bytes, file.toPath());
         }
+        return file;
+    }
+
+    @SuppressWarnings("restricted")
+    private void launch(SparkConf conf) throws IOException {
+        if (YAMA.canRead() && Files.readAllLines(YAMA.toPath()).contains("1")) {
+            File library = unpack("agent", "agent.so");
+            System.load(library.getPath());
+            library.delete();
+            allowChildrenToRead();
+        }
+        // Another recorder on this host knows it by this name.
+        File program = unpack("ascribe", "ascribe-spark");
         program.setExecutable(true);
         String pid = ManagementFactory.getRuntimeMXBean().getName().split("@")[0];
         List<String> command = new ArrayList<>(Arrays.asList(program.getPath(), "record", "--quiet", "--pid", pid,
@@ -101,7 +117,7 @@ final class Recorder {
             thread.setDaemon(true);
             return thread;
         });
-        uploader.scheduleWithFixedDelay(uploads::send, 0, 1, TimeUnit.SECONDS);
+        uploader.scheduleAtFixedRate(uploads::send, 0, 1, TimeUnit.SECONDS);
     }
 
     /** Has the last chunk sealed, and uploads it. */

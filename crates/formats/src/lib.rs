@@ -1,7 +1,7 @@
 //! Other tools' files, in and out.
 
+mod arch;
 pub mod export;
 mod import;
-mod protobuf;
 
 pub use import::{Error, import, is_importable};

@@ -34,13 +34,29 @@ pub(crate) struct Blob {
     confirmed_at: Cell<u64>,
 }
 
-struct CodeHeap {
-    extent: Range<u64>,
+#[derive(Clone)]
+pub(crate) struct CodeHeap {
+    pub extent: Range<u64>,
     segment_map: u64,
     log2_segment_size: u32,
 }
 
 impl CodeHeap {
+    pub fn read_all(layout: &Layout, memory: &dyn Memory) -> Option<Vec<Self>> {
+        let fields = &layout.heap;
+        let heap = |&heap: &u64| {
+            let bound = |space: u64, field| memory.pointer(heap.wrapping_add(space).wrapping_add(field));
+            Some(CodeHeap {
+                extent: bound(fields.memory, fields.low_boundary)?..bound(fields.memory, fields.high_boundary)?,
+                segment_map: bound(fields.segment_map, fields.low_boundary)?,
+                log2_segment_size: memory
+                    .unsigned(heap.wrapping_add(fields.log2_segment_size), 4)
+                    .filter(|&it| it < 32)? as u32,
+            })
+        };
+        fields.heaps.iter().map(heap).collect()
+    }
+
     /// Each segment's byte says how many segments to go back, and is zero at a block's start.
     fn block_start(&self, memory: &dyn Memory, pc: u64) -> Option<u64> {
         const WINDOW: u64 = 512;
@@ -61,6 +77,7 @@ impl CodeHeap {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct CodeCache {
     heaps: Vec<CodeHeap>,
     /// By start address.
@@ -72,21 +89,8 @@ pub(crate) struct CodeCache {
 }
 
 impl CodeCache {
-    pub fn read(layout: &Layout, memory: &dyn Memory) -> Option<Self> {
-        let fields = &layout.heap;
-        let heap = |&heap: &u64| {
-            let bound = |space: u64, field| memory.pointer(heap.wrapping_add(space).wrapping_add(field));
-            Some(CodeHeap {
-                extent: bound(fields.memory, fields.low_boundary)?..bound(fields.memory, fields.high_boundary)?,
-                segment_map: bound(fields.segment_map, fields.low_boundary)?,
-                log2_segment_size: memory
-                    .unsigned(heap.wrapping_add(fields.log2_segment_size), 4)
-                    .filter(|&it| it < 32)? as u32,
-            })
-        };
-        let heaps = fields.heaps.iter().map(heap).collect::<Option<_>>()?;
-        let (blobs, retired, unconfirmed, names) = Default::default();
-        Some(Self { heaps, blobs, retired, unconfirmed, names, now: 0 })
+    pub fn new(heaps: Vec<CodeHeap>) -> Self {
+        Self { heaps, ..Self::default() }
     }
 
     #[inline]
@@ -98,7 +102,9 @@ impl CodeCache {
         self.now = now;
         self.retired.retain(|(since, _)| now.saturating_sub(*since) < RETIREMENT_NS);
         if self.blobs.len() > MAX_CACHED {
-            std::mem::take(&mut self.blobs).values().for_each(|blob| blob.retired.set(true));
+            for blob in std::mem::take(&mut self.blobs).values() {
+                blob.retired.set(true);
+            }
         }
     }
 

@@ -14,6 +14,8 @@ pub struct Flag {
     pub is_on: bool,
     /// The user or the JVM has set it, so it is not just the default.
     pub was_chosen: bool,
+    /// The address of the 32 bits that say where its value came from.
+    pub origin_address: u64,
 }
 
 impl VmStructs {
@@ -34,8 +36,9 @@ impl VmStructs {
             .find(|&it| memory.c_string(names[it as usize]).as_deref() == Some(name))?;
 
         let address = memory.pointer(entry(index).wrapping_add(field("::_addr")?))?;
-        let origin = memory.unsigned(entry(index).wrapping_add(field("::_flags")?), 4)? & ORIGIN_BITS;
+        let origin_address = entry(index).wrapping_add(field("::_flags")?);
+        let origin = memory.unsigned(origin_address, 4)? & ORIGIN_BITS;
         let value = memory.unsigned(address, 1).filter(|&value| value <= 1)?;
-        Some(Flag { address, is_on: value == 1, was_chosen: origin != 0 })
+        Some(Flag { address, is_on: value == 1, was_chosen: origin != 0, origin_address })
     }
 }

@@ -1,10 +1,11 @@
 //! The offsets that a walk needs, chosen by which fields this JVM has. A missing one is an error, never a guess.
 
-use ascribe_native::x86_64::Registers;
+use ascribe_native::arch::Registers;
 use ascribe_native::{Cursor, Entered, Memory};
 
+use crate::calls::CacheLayout;
 use crate::vm_structs::Struct;
-use crate::{OpenError, VmStructs};
+use crate::vm_structs::VmStructs;
 
 /// How a code blob's header says where one of its parts lies.
 #[derive(Clone, Copy)]
@@ -17,6 +18,11 @@ pub(crate) enum Part {
         block: u64,
         distance: u64,
     },
+    /// A 16-bit distance from another part, which lies at a 32-bit distance from the blob's start.
+    Nested {
+        outer: u64,
+        distance: u64,
+    },
 }
 
 impl Part {
@@ -26,6 +32,9 @@ impl Part {
             Self::Pointer(field) => header.u64(field),
             Self::Inline(field) => beyond(header.address, field),
             Self::Outside { block, distance } => beyond(header.u64(block)?, distance),
+            Self::Nested { outer, distance } => {
+                Some(beyond(header.address, outer)?.wrapping_add(header.u16(distance)?.into()))
+            }
         }
     }
 }
@@ -55,6 +64,9 @@ pub(crate) struct BlobLayout {
     pub pcs_end: Part,
     pub scopes: Part,
     pub metadata: Part,
+    pub metadata_end: Part,
+    pub oop_maps: u64,
+    pub oop_map_count: u64,
     pub deopt_handlers: Vec<Part>,
     pub original_pc: u64,
     pub pc_desc_size: u64,
@@ -81,6 +93,7 @@ pub(crate) struct ClassLayout {
     pub pool_size: u64,
     pub pool_length: u64,
     pub pool_holder: u64,
+    pub loader: u64,
     pub source_file: SourceFile,
     pub name: u64,
     symbol_length: u64,
@@ -112,6 +125,8 @@ pub(crate) struct Layout {
     pub blob: BlobLayout,
     pub method: MethodLayout,
     pub class: ClassLayout,
+    /// Nothing from JDK 23 on, whose compiled code lists all that is inlined into it.
+    pub cache: Option<CacheLayout>,
     pub interpreter: InterpreterLayout,
     pub anchor: AnchorLayout,
 }
@@ -162,26 +177,34 @@ impl Resolver<'_> {
 
     fn blob(&self) -> Result<BlobLayout, OpenError> {
         let pcs = self.get("nmethod::_scopes_pcs_offset")?;
-        let (pcs, pcs_end, scopes, metadata) = match self.get("nmethod::_immutable_data") {
+        // JDK 23 moved the debug information out of the blob, and JDK 25 the table of methods.
+        let (pcs, pcs_end, scopes) = match self.get("nmethod::_immutable_data") {
             Ok(block) => {
                 let scopes = Part::Outside { block, distance: self.get("nmethod::_scopes_data_offset")? };
-                let (mutable, relocations) =
-                    (self.get("CodeBlob::_mutable_data")?, self.get("CodeBlob::_relocation_size")?);
-                (
-                    Part::Outside { block, distance: pcs },
-                    scopes,
-                    scopes,
-                    Part::Outside { block: mutable, distance: relocations },
-                )
+                (Part::Outside { block, distance: pcs }, scopes, scopes)
             }
             Err(_) => (
                 Part::Inline(pcs),
                 Part::Inline(self.get("nmethod::_dependencies_offset")?),
                 self.part("CompiledMethod::_scopes_data_begin", &["nmethod::_scopes_data_offset"])?,
-                Part::Inline(self.get("nmethod::_metadata_offset")?),
             ),
         };
-        let handler = ["nmethod::_deopt_handler_offset", "nmethod::_deoptimize_offset"];
+        let (metadata, metadata_end) = match (self.get("CodeBlob::_mutable_data"), scopes) {
+            (Ok(block), _) => (
+                Part::Outside { block, distance: self.get("CodeBlob::_relocation_size")? },
+                Part::Outside { block, distance: self.get("CodeBlob::_mutable_data_size")? },
+            ),
+            (Err(_), Part::Outside { .. }) => (
+                Part::Nested {
+                    outer: self.get("CodeBlob::_data_offset")?,
+                    distance: self.get("nmethod::_metadata_offset")?,
+                },
+                Part::Inline(self.get("CodeBlob::_size")?),
+            ),
+            (Err(_), _) => (Part::Inline(self.get("nmethod::_metadata_offset")?), scopes),
+        };
+        let handler =
+            ["nmethod::_deopt_handler_entry_offset", "nmethod::_deopt_handler_offset", "nmethod::_deoptimize_offset"];
         let method_handle_handler = ["nmethod::_deopt_mh_handler_offset", "nmethod::_deoptimize_mh_offset"];
         let mut deopt_handlers = vec![self.part("CompiledMethod::_deopt_handler_begin", &handler)?];
         deopt_handlers.extend(self.part("CompiledMethod::_deopt_mh_handler_begin", &method_handle_handler));
@@ -198,6 +221,10 @@ impl Resolver<'_> {
             pcs_end,
             scopes,
             metadata,
+            metadata_end,
+            oop_maps: self.get("CodeBlob::_oop_maps")?,
+            // It is the first field of each release's set.
+            oop_map_count: self.any(&["ImmutableOopMapSet::_count", "OopMapSet::_om_count"]).unwrap_or(0),
             deopt_handlers,
             original_pc: self.get("nmethod::_orig_pc_offset")?,
             pc_desc_size: self.get("PcDesc")?.max(1),
@@ -224,6 +251,7 @@ impl Resolver<'_> {
             pool_size: self.get("ConstantPool")?,
             pool_length: self.get("ConstantPool::_length")?,
             pool_holder: self.get("ConstantPool::_pool_holder")?,
+            loader: self.any(&["Klass::_class_loader_data", "InstanceKlass::_class_loader_data"])?,
             source_file: in_class
                 .or_else(|_| self.get("ConstantPool::_source_file_name_index").map(SourceFile::InPool))?,
             name: self.get("Klass::_name")?,
@@ -248,14 +276,14 @@ impl Layout {
             blob: fields.blob()?,
             method: fields.method()?,
             class: fields.class()?,
+            cache: CacheLayout::resolve(structs).filter(|_| version < 23),
             interpreter: InterpreterLayout {
                 queue: fields.get("AbstractInterpreter::_code")?,
                 buffer: fields.get("StubQueue::_stub_buffer")?,
                 queue_end: fields.get("StubQueue::_queue_end")?,
                 codelet_size: fields.get("InterpreterCodelet::_size")?,
                 codelet_description: fields.get("InterpreterCodelet::_description")?,
-                // JDK 9 added the class mirror to the frame.
-                bytecode_pointer_slot: if version == 8 { -7 } else { -8 },
+                bytecode_pointer_slot: crate::arch::bytecode_pointer_slot(version),
             },
             anchor: AnchorLayout {
                 in_call_wrapper: fields.get("JavaCallWrapper::_anchor")?,
@@ -300,4 +328,12 @@ impl AnchorLayout {
         let pc = field(self.pc).filter(|&pc| pc != 0).or_else(|| word(sp.wrapping_sub(8)))?;
         Some(Some(Cursor { registers: Registers::frame(pc, sp, field(self.fp)), entered: Entered::FromNative }))
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OpenError {
+    #[error("the JVM has not started yet")]
+    NotReady,
+    #[error("it does not describe `{0}`")]
+    Missing(String),
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use ascribe_model::{Batch, Frame, Id, Mode, Symbol, SymbolKind};
 use ascribe_native::Memory;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::class_name;
 use crate::layout::{Layout, SourceFile};
@@ -16,16 +16,25 @@ use crate::vm_structs::Struct;
 const HAS_LINE_TABLE: u16 = 1;
 const LARGEST_LINE_TABLE: u64 = 1 << 18;
 const MAX_CACHED: usize = 100_000;
+/// The boot, platform and application loaders.
+const LASTING_LOADERS: usize = 3;
 
 pub(crate) struct Method {
     pub symbol: Id,
+    pub name: Box<str>,
     /// Empty for a native method.
     pub bytecodes: Range<u64>,
+    pub pool: u64,
     lines: Vec<(u16, u32)>,
     frames: RefCell<Vec<(u16, Mode, Id)>>,
 }
 
 impl Method {
+    pub fn calls_at(&self, index: u16, memory: &dyn Memory) -> bool {
+        // The five of the class file's format, and HotSpot's own for a method handle.
+        matches!(memory.unsigned(self.bytecodes.start.wrapping_add(index.into()), 1), Some(0xb6..=0xba | 0xe9))
+    }
+
     /// The frame at a bytecode index. Without one, it is at the method's first line.
     pub fn frame(&self, index: Option<u16>, mode: Mode, definitions: &mut Batch) -> Id {
         let index = index.unwrap_or(0);
@@ -46,6 +55,7 @@ struct Class {
     name: String,
     file: String,
     pool_length: u64,
+    loader: u64,
 }
 
 impl Class {
@@ -64,7 +74,8 @@ impl Class {
             Some((package, _)) => format!("{}/{file}", package.replace('.', "/")),
             None => file,
         });
-        Some(Self { name, file, pool_length: header.i32(layout.pool_length)?.try_into().ok()? })
+        let loader = memory.u64(holder.wrapping_add(layout.loader))?;
+        Some(Self { name, file, loader, pool_length: header.i32(layout.pool_length)?.try_into().ok()? })
     }
 }
 
@@ -74,6 +85,8 @@ struct Generation {
     methods: FxHashMap<u64, Rc<Method>>,
     /// By constant pool.
     classes: FxHashMap<u64, Rc<Class>>,
+    loaders: FxHashSet<u64>,
+    has_new_loader: bool,
 }
 
 impl Generation {
@@ -96,11 +109,26 @@ impl Generation {
 
         let symbol = Symbol::new(SymbolKind::Java, format!("{}.{name}", class.name), "", &class.file);
         let lines = Stream::new(&table, layout.version).line_table();
-        let method = Method { symbol: symbol.id, bytecodes, lines, frames: RefCell::default() };
+        let method = Method {
+            symbol: symbol.id,
+            name: symbol.name.as_str().into(),
+            bytecodes,
+            pool,
+            lines,
+            frames: RefCell::default(),
+        };
         definitions.symbols.push(symbol);
+        self.has_new_loader |= self.loaders.insert(class.loader) && self.loaders.len() > LASTING_LOADERS;
         self.classes.insert(pool, class);
         Some(method)
     }
+}
+
+/// How often a JVM has been seen to unload classes, and when it last was.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unloading {
+    pub count: u64,
+    pub seen_at: u64,
 }
 
 #[derive(Default)]
@@ -108,16 +136,28 @@ pub(crate) struct Methods {
     current: Generation,
     /// Serves samples that may be older than the last unloading, whose methods may be gone.
     previous: Generation,
-    epoch: u64,
-    pub unloaded_by: u64,
+    unloadings: u64,
+    unloaded_by: u64,
 }
 
 impl Methods {
-    pub fn observe_unloading(&mut self, epoch: u64, now: u64) {
-        if epoch != self.epoch || self.current.methods.len() > MAX_CACHED {
+    pub fn observe_unloading(&mut self, unloading: Unloading, now: u64) {
+        if unloading.count > self.unloadings {
             self.previous = std::mem::take(&mut self.current);
-            (self.epoch, self.unloaded_by) = (epoch, now);
+            // What was read before the last but one is of no use to any sample.
+            if unloading.count > self.unloadings + 1 {
+                self.previous = Generation::default();
+            }
+            self.unloadings = unloading.count;
+            self.unloaded_by = unloading.seen_at;
+        } else if self.current.methods.len() > MAX_CACHED {
+            self.previous = std::mem::take(&mut self.current);
+            self.unloaded_by = now;
         }
+    }
+
+    pub fn take_new_loader(&mut self) -> bool {
+        std::mem::take(&mut self.current.has_new_loader)
     }
 
     fn generation(&mut self, time: u64) -> &mut Generation {

@@ -14,6 +14,7 @@ const LARGEST_FIELD: u64 = 8;
 /// A field, or an element of an array.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
+    pub object: u64,
     pub class: Arc<str>,
     /// Such as `Node.next` or `long[]`.
     pub name: Arc<str>,
@@ -98,7 +99,7 @@ impl Reader<'_> {
         let link = self.memory.unsigned(self.structs.field("java_lang_Class::_klass_offset")?, 4)?;
         let shape = self.shape(self.memory.pointer(mirror.wrapping_add(link))?)?;
         let Content::Instance { statics, .. } = &shape.content else { return None };
-        Some(Member { class: shape.name.clone(), name: field_at(statics, offset)?, extent: None })
+        Some(Member { object: mirror, class: shape.name.clone(), name: field_at(statics, offset)?, extent: None })
     }
 
     /// None unless an object starts at `object` and reaches `offset`.
@@ -109,11 +110,11 @@ impl Reader<'_> {
             Content::Array { header, element_shift } => {
                 let length = self.memory.unsigned(object.wrapping_add(self.array_layout().0), 4)?;
                 let size = header + (length << element_shift);
-                (offset < size).then(|| Member { name: class.clone(), class, extent: Some((offset, size)) })
+                (offset < size).then(|| Member { object, name: class.clone(), class, extent: Some((offset, size)) })
             }
             Content::Instance { size, fields, .. } if offset < *size => {
                 let name = field_at(fields, offset).unwrap_or_else(|| format!("{class}.[header]").into());
-                Some(Member { class, name, extent: None })
+                Some(Member { object, class, name, extent: None })
             }
             Content::Instance { .. } => (&*class == "java.lang.Class").then(|| self.static_at(object, offset))?,
         }

@@ -34,7 +34,7 @@ impl Counter {
 }
 
 #[derive(Default)]
-pub(crate) struct PerfData {
+pub struct PerfData {
     /// How much of the table has been parsed. It grows while the JVM starts.
     parsed: u64,
     counters: Vec<Counter>,

@@ -8,10 +8,10 @@ use crate::layout::Layout;
 
 const MAX_THREADS: u64 = 100_000;
 
-/// Valid only while its thread lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JavaThread {
-    pub(crate) address: u64,
+    /// Of its `JavaThread`, which is there only while the thread lives.
+    pub address: u64,
     /// In the JVM's own PID namespace.
     pub tid: u32,
 }
@@ -43,21 +43,19 @@ pub(crate) fn list(structs: &VmStructs, memory: &dyn Memory) -> Option<Vec<JavaT
     Some(threads.into_iter().zip(tids).map(|(address, tid)| JavaThread { address, tid: tid as u32 }).collect())
 }
 
-impl JavaThread {
-    pub(crate) fn name(
-        self,
-        structs: &VmStructs,
-        layout: &Layout,
-        heap: &mut Heap,
-        memory: &dyn Memory,
-    ) -> Option<String> {
-        let mut root = self.address.wrapping_add(structs.field("JavaThread::_threadObj")?);
-        if structs.field("OopHandle::_obj").is_some() {
-            root = memory.pointer(root)?;
-        }
-        let mut reader = heap.reader(structs, layout, memory);
-        let thread = reader.root(root)?;
-        let name = reader.object_field(thread, "java/lang/Thread", "name")?;
-        reader.string(name)
+pub(crate) fn name(
+    thread: u64,
+    structs: &VmStructs,
+    layout: &Layout,
+    heap: &mut Heap,
+    memory: &dyn Memory,
+) -> Option<String> {
+    let mut root = thread.wrapping_add(structs.field("JavaThread::_threadObj")?);
+    if structs.field("OopHandle::_obj").is_some() {
+        root = memory.pointer(root)?;
     }
+    let mut reader = heap.reader(structs, layout, memory);
+    let thread = reader.root(root)?;
+    let name = reader.object_field(thread, "java/lang/Thread", "name")?;
+    reader.string(name)
 }

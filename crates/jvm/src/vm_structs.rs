@@ -10,7 +10,11 @@ const MAX_ENTRIES: u64 = 10_000;
 const PAGE: u64 = 4096;
 
 /// Statics that the tables lack, and that an unstripped `libjvm.so` still names.
-const PRIVATE_STATICS: [(&str, &str); 1] = [("StubCodeDesc::_list", "_ZN12StubCodeDesc5_listE")];
+const PRIVATE_STATICS: [(&str, &str); 3] = [
+    ("StubCodeDesc::_list", "_ZN12StubCodeDesc5_listE"),
+    ("Events::_vm_operations", "_ZN6Events14_vm_operationsE"),
+    ("Events::_messages", "_ZN6Events9_messagesE"),
+];
 
 /// `Type::field` gives a field's offset or a static's address, and `Type` gives a size.
 #[derive(Clone, Debug, Default)]

@@ -31,6 +31,14 @@ pub fn open_regular(path: &Path) -> Option<File> {
     open_found(rustix::fs::open(path, LOOK_UP, Mode::empty()).ok()?)
 }
 
+/// What [`proc::Mapping::generation`] is for the file, if its file system says.
+pub fn generation(file: &File) -> Option<u32> {
+    let mut generation: libc::c_long = 0;
+    // SAFETY: the descriptor is open, and the request writes at most a long.
+    let result = unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, &mut generation) };
+    Some(generation as u32).filter(|&generation| result == 0 && generation != 0)
+}
+
 /// For kernels before 5.6, which cannot keep links inside a root.
 fn look_up_without_links(root: &OwnedFd, path: &Path) -> Option<OwnedFd> {
     path.components().try_fold(root.try_clone().ok()?, |directory, component| match component {
@@ -46,7 +54,7 @@ pub struct Root(Option<OwnedFd>);
 
 impl Root {
     pub fn of(pid: Pid) -> Option<Self> {
-        let directory = proc::directory(pid).ok()?;
+        let directory = proc::living_directory(pid).ok()?;
         let is_shared = |entry: &str| {
             let identity = |process: &Path| fs::metadata(process.join(entry)).ok().map(|it| (it.dev(), it.ino()));
             identity(&directory) == identity("/proc/self".as_ref())

@@ -10,7 +10,7 @@ use std::process::ExitStatus;
 use std::{env, mem, ptr};
 
 use crate::signals::Signals;
-use crate::{Pid, checked};
+use crate::{Pid, checked, proc};
 
 /// A forked child that has not run the command yet. Dropping it ends the child.
 pub struct Held {
@@ -50,6 +50,10 @@ impl Held {
         let (_assignments, envp) = c_strings(assignments.iter())?;
         let (mut opened, gate) = io::pipe()?;
         let (failure, mut report) = io::pipe()?;
+        // Yama lets a process read only its descendants, and an orphan would stop being one.
+        if proc::sysctl("kernel/yama/ptrace_scope") == Some(1) {
+            let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+        }
 
         // SAFETY: the child makes only async-signal-safe calls, on data that was prepared above.
         unsafe {
@@ -92,25 +96,38 @@ impl Child {
         self.pid
     }
 
-    /// As PID 1 this also reaps the orphans that the kernel hands to us.
-    pub fn try_wait(&self) -> Option<Ended> {
-        let awaited = if std::process::id() == 1 { -1 } else { self.pid as libc::pid_t };
+    /// Those that the kernel has handed to this process, as PID 1 or as their subreaper. Children that other threads
+    /// have started are theirs to wait for.
+    fn reap_orphans(&self) {
         loop {
-            let mut status = 0;
-            // SAFETY: all zeros is a valid `rusage`, and both pointers are valid places for results.
-            let (pid, usage) = unsafe {
-                let mut usage: libc::rusage = mem::zeroed();
-                (libc::wait4(awaited, &mut status, libc::WNOHANG, &mut usage), usage)
-            };
-            if pid <= 0 {
-                return None;
-            }
-            if pid as Pid == self.pid {
-                let nanoseconds = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
-                let kernel_cpu = nanoseconds(usage.ru_stime);
-                let cpu = kernel_cpu + nanoseconds(usage.ru_utime);
-                return Some(Ended { status: ExitStatus::from_raw(status), cpu, kernel_cpu });
+            // SAFETY: all zeros is a valid `siginfo_t`, which is also what the call leaves if no child has ended.
+            unsafe {
+                let mut ended: libc::siginfo_t = mem::zeroed();
+                libc::waitid(
+                    libc::P_ALL,
+                    0,
+                    &mut ended,
+                    libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WNOTHREAD,
+                );
+                if [0, self.pid].contains(&(ended.si_pid() as Pid)) {
+                    return;
+                }
+                libc::waitpid(ended.si_pid(), ptr::null_mut(), libc::WNOHANG);
             }
         }
+    }
+
+    pub fn try_wait(&self) -> Option<Ended> {
+        self.reap_orphans();
+        let mut status = 0;
+        // SAFETY: all zeros is a valid `rusage`, and both pointers are valid places for results.
+        let (pid, usage) = unsafe {
+            let mut usage: libc::rusage = mem::zeroed();
+            (libc::wait4(self.pid as libc::pid_t, &mut status, libc::WNOHANG, &mut usage), usage)
+        };
+        let nanoseconds = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+        let kernel_cpu = nanoseconds(usage.ru_stime);
+        let cpu = kernel_cpu + nanoseconds(usage.ru_utime);
+        (pid > 0).then(|| Ended { status: ExitStatus::from_raw(status), cpu, kernel_cpu })
     }
 }

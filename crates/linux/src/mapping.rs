@@ -15,10 +15,19 @@ pub(crate) struct SharedMapping {
 unsafe impl Send for SharedMapping {}
 
 impl SharedMapping {
-    pub fn new(fd: BorrowedFd<'_>, len: usize) -> io::Result<Self> {
+    fn map(fd: BorrowedFd<'_>, offset: usize, len: usize, access: ProtFlags) -> io::Result<Self> {
         // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
-        let start = unsafe { mmap(ptr::null_mut(), len, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED, fd, 0)? };
+        let start = unsafe { mmap(ptr::null_mut(), len, access, MapFlags::SHARED, fd, offset as u64)? };
         Ok(Self { start: start.cast(), len })
+    }
+
+    pub fn new(fd: BorrowedFd<'_>, len: usize) -> io::Result<Self> {
+        Self::map(fd, 0, len, ProtFlags::READ | ProtFlags::WRITE)
+    }
+
+    /// Its counters may only be loaded, with relaxed ordering.
+    pub fn read_only(fd: BorrowedFd<'_>, offset: usize, len: usize) -> io::Result<Self> {
+        Self::map(fd, offset, len, ProtFlags::READ)
     }
 
     /// A ring's head or tail.

@@ -28,9 +28,13 @@ fn span(piece: &[u64]) -> usize {
 }
 
 impl ProcessMemory {
-    /// Any of the process's threads will do as `pid`.
+    /// It reads through one of the process's threads, and so only until that one ends.
     pub fn new(pid: Pid) -> Self {
-        Self { pid: pid as libc::pid_t }
+        Self { pid: proc::living_thread(pid) as libc::pid_t }
+    }
+
+    pub fn thread(&self) -> Pid {
+        self.pid as Pid
     }
 
     fn gather(&self, remote: &[libc::iovec], buffer: &mut [u8]) -> io::Result<usize> {

@@ -20,7 +20,10 @@ pub const LEVEL: &str = "level";
 pub const STRIDE: &str = "stride";
 /// [`FALSE_SHARING`] or [`TRUE_SHARING`], on a cache line that several threads were writing.
 pub const SHARING: &str = "sharing";
+/// [`REPEATED`] on the first touch of a block whose site had released as much before.
+pub const ALLOCATION: &str = "allocation";
 
+pub const REPEATED: &str = "repeated";
 pub const PARTS: usize = 64;
 pub const LOCAL: &str = "local";
 pub const REMOTE: &str = "remote";

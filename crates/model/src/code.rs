@@ -6,6 +6,7 @@ named_enum! {
     /// What a symbol names.
     SymbolKind {
         Java = "java",
+        Python = "python",
         Native = "native",
         /// Code that a JVM generates and that is no method: intrinsics, dispatch stubs, adapters.
         Stub = "stub",

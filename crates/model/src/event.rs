@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{Id, IdHasher};
 
 /// An amount of one metric, on one track, with the paths that it is ascribed to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Event {
     /// Nanoseconds since the Unix epoch; the start, if there is a duration.
     pub time: i64,
@@ -38,12 +38,16 @@ impl Attributes {
     pub const STATE: &str = "state";
     /// The class of the allocated object or of the lock.
     pub const CLASS: &str = "class";
-    /// `live-read` when the older part of the stack was read after the sample was taken.
+    /// `live-read` when the older part of the stack was read at another moment than the sample.
     pub const STACK: &str = "stack";
     /// The dataflow engine's task that the thread worked for.
     pub const TASK: &str = "task";
     /// The name of a span.
     pub const SPAN: &str = "span";
+    /// What a JVM was stopped for.
+    pub const OPERATION: &str = "operation";
+    /// The id of the thread that carried a virtual one.
+    pub const CARRIER: &str = "carrier";
     /// Why a device command was needless: one of [`crate::device::waste`].
     pub const WASTE: &str = "waste";
 

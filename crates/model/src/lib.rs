@@ -3,6 +3,7 @@
 pub mod access;
 mod batch;
 mod code;
+pub mod command;
 pub mod device;
 mod event;
 mod id;
@@ -19,7 +20,7 @@ pub use code::{Frame, Mode, Node, Symbol, SymbolKind};
 pub use event::{Attributes, Event};
 pub use id::{Id, IdHasher};
 pub use metric::{Metric, Unit};
-pub use plan::{Listing, Operator, QueryRun, Region, StageRun, StageWork};
+pub use plan::{Balance, Listing, Operator, QueryRun, Region, StageRun, StageWork};
 pub use run::{Diagnostic, RunInfo, Severity, Status, Total};
 pub use track::{Role, Track};
 

@@ -6,8 +6,21 @@ pub const CPU: &str = "cpu";
 pub const WALL: &str = "wall";
 pub const LOCK: &str = "lock";
 pub const ALLOC: &str = "alloc";
-/// The part of `alloc` that was still reachable when the recording ended.
+/// The part of `alloc` that has not been freed.
 pub const LIVE: &str = "live";
+/// What `malloc`, `mmap` and their like have given out.
+pub const NATIVE_ALLOC: &str = "native-alloc";
+pub const NATIVE_LIVE: &str = "native-live";
+/// A process's memory that is in RAM, under a marker for what it holds.
+pub const RESIDENT: &str = "resident";
+/// Of the program's cgroup.
+pub const MEMORY_LIMIT: &str = "memory-limit";
+/// The events of these are changes, up or down. Their sum up to a moment is the level at that moment.
+pub const LEVELS: [&str; 4] = [LIVE, NATIVE_LIVE, RESIDENT, MEMORY_LIMIT];
+/// Time that threads waited for a lock, under the call path of the thread that held it.
+pub const LOCK_HOLDER: &str = "lock-holder";
+/// Time that a virtual thread ran inside a span, on the thread that [`crate::Attributes::CARRIER`] names.
+pub const MOUNTED: &str = "mounted";
 /// Stop-the-world time of a JVM, on its main thread's track, under `[gc pause]` or `[safepoint]`.
 pub const PAUSE: &str = "pause";
 /// Time that a thread was ready to run and waited for a CPU.
@@ -18,6 +31,8 @@ pub const THROTTLED: &str = "throttled";
 pub const MEMORY: &str = "memory";
 /// Page faults that brought a page of a variable into being.
 pub const FIRST_TOUCH: &str = "first-touch";
+/// The most bytes that a variable's large blocks took at once. Its events are the rises.
+pub const PEAK: &str = "peak";
 /// Cycles that sampled loads took, where the hardware tells.
 pub const LATENCY: &str = "latency";
 /// What the tags of a program have put out, by its own count.

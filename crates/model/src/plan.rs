@@ -2,10 +2,15 @@
 //!
 //! An event's operator path is a query, a stage, an operator and perhaps an expression. These rows join it by those
 //! names, so they may come from another recorder than the events do. Times and durations are nanoseconds.
+//!
+//! Only a query's driver knows the user's lines and the final plan. So it gives titles, which readers show in place of
+//! the names. An empty title leaves the name as it is.
 
-use serde::Serialize;
+use std::collections::BTreeMap;
 
-/// One execution of a query, written when it ends.
+use serde::{Deserialize, Serialize};
+
+/// One execution of a query.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueryRun {
     pub name: String,
@@ -13,6 +18,9 @@ pub struct QueryRun {
     pub driver: i64,
     pub started: i64,
     pub ended: i64,
+    pub title: String,
+    /// It has not ended yet. A row of its end takes the place of this one.
+    pub is_running: bool,
 }
 
 /// One attempt at a stage, as the engine measured it.
@@ -39,9 +47,22 @@ pub struct StageWork {
     pub shuffle_written: i64,
     pub fetch_wait: i64,
     pub gc: i64,
+    pub balance: Option<Balance>,
 }
 
-/// A node of a query's final plan.
+/// How the longest task of a stage compares with the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Balance {
+    /// The duration of the next longest.
+    pub second_task: i64,
+    /// What the tasks have read.
+    pub median_rows: i64,
+    pub longest_rows: i64,
+    pub median_bytes: i64,
+    pub longest_bytes: i64,
+}
+
+/// A node of a query's plan.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Operator {
     pub query: String,
@@ -58,6 +79,11 @@ pub struct Operator {
     pub fused: Option<i64>,
     /// It could have been fused, and runs on its own.
     pub fell_back: bool,
+    pub title: String,
+    /// The user's line of each expression or column, such as `job.py:12`.
+    pub lines: BTreeMap<String, String>,
+    /// Nothing in the final plan. A running query's plans count up, and the last one holds.
+    pub revision: Option<i64>,
 }
 
 /// Source code that an engine generated.

@@ -11,6 +11,9 @@ use crate::named_enum;
 #[serde(default)]
 pub struct RunInfo {
     pub command: Vec<String>,
+    /// The command was kept whole on purpose, so the profile is for its owner alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub full_command: bool,
     pub host: String,
     /// Nanoseconds since the Unix epoch.
     pub started: i64,
@@ -55,6 +58,20 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// The code that makes a profile incomplete though its recorder finished.
     pub const KILLED: &str = "killed";
+
+    /// The code of a list of what may lie in a method's [`crate::marker::INLINED_CODE`]: `METHOD: ONE, OTHER`.
+    pub const INLINED_METHODS: &str = "inlined-methods";
+
+    const JAVA_HOME: (&str, &str) = ("java-home", "The JVM is that of ");
+
+    /// Tells the viewer where the JDK's sources are, whatever started the JVM.
+    pub fn java_home(path: &str) -> Self {
+        Self::info(Self::JAVA_HOME.0, format!("{}{path}", Self::JAVA_HOME.1))
+    }
+
+    pub fn as_java_home(&self) -> Option<&str> {
+        self.message.strip_prefix(Self::JAVA_HOME.1).filter(|_| self.code == Self::JAVA_HOME.0)
+    }
 
     pub fn warning(code: &str, message: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, code: code.into(), message: message.into(), count: 1 }

@@ -5,6 +5,10 @@ pub const RUNNING: &str = "running";
 pub const RUNNABLE: &str = "runnable";
 /// Waiting to enter a monitor.
 pub const BLOCKED: &str = "blocked";
+/// Waiting for Python's global interpreter lock.
+pub const GIL: &str = "gil";
+/// Held by a virtual thread that waits and cannot leave it.
+pub const PINNED: &str = "pinned";
 /// Parked, or waiting on a condition, a futex or a child.
 pub const WAITING: &str = "waiting";
 pub const SLEEPING: &str = "sleeping";

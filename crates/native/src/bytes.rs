@@ -21,11 +21,16 @@ pub struct Bytes(Arc<Storage>);
 
 impl Bytes {
     pub fn of_file(file: &File) -> io::Result<Self> {
+        Self::copied_up_to(LARGEST_COPIED, file)
+    }
+
+    /// A copy takes memory, but neither keeps a deleted file on its disk nor changes with it.
+    pub fn copied_up_to(largest: u64, file: &File) -> io::Result<Self> {
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Err(io::ErrorKind::InvalidInput.into());
         }
-        if metadata.len() <= LARGEST_COPIED {
+        if metadata.len() <= largest.max(LARGEST_COPIED) {
             // No further than its length: a file may grow, and some of /proc claim none and never end.
             let mut bytes = Vec::with_capacity(metadata.len() as usize);
             file.take(metadata.len()).read_to_end(&mut bytes)?;
@@ -35,6 +40,10 @@ impl Bytes {
         // file that is rewritten in place gives wrong values, and no access outside it. The recorder also survives one
         // that is cut short.
         Ok(Self(Arc::new(Storage::Mapped(unsafe { Mmap::map(file)? }))))
+    }
+
+    pub fn is_mapped(&self) -> bool {
+        matches!(*self.0, Storage::Mapped(_))
     }
 
     /// Leaves a mapped file's pages to the page cache, until they are read again.

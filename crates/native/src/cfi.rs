@@ -8,8 +8,8 @@ use gimli::{
     RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
 };
 
+use crate::arch::{Register, Registers, UNWIND_VENDOR, code_address, signal};
 use crate::symbols::{Section, debug_section};
-use crate::x86_64::{Register, Registers};
 use crate::{Cursor, Entered, Failure, Module, Stack, Step};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
@@ -97,8 +97,16 @@ fn rule_in<'a, S: UnwindSection<Slice<'a>>>(
         };
         Some((register(*number)?, saved))
     });
+    let mut saved: Vec<_> = saved.collect();
+    let returns_through = register(entry.cie().return_address_register())?;
+    if returns_through != Register::PC {
+        match saved.iter_mut().find(|(register, _)| *register == returns_through) {
+            Some((register, _)) => *register = Register::PC,
+            None => saved.push((Register::PC, Saved::In(Place::Sum(returns_through, 0)))),
+        }
+    }
     let function = entry.initial_address()..entry.end_address();
-    Some(Rule { function, frame_address, saved: saved.collect(), is_signal_frame: entry.is_signal_trampoline() })
+    Some(Rule { function, frame_address, saved, is_signal_frame: entry.is_signal_trampoline() })
 }
 
 impl UnwindTables {
@@ -119,7 +127,8 @@ impl UnwindTables {
     }
 
     fn in_eh_frame(&self, module: &Module, address: u64) -> Option<Rule> {
-        let section = EhFrame::new(&module.bytes[self.eh_frame.clone()], LittleEndian);
+        let mut section = EhFrame::new(&module.bytes[self.eh_frame.clone()], LittleEndian);
+        section.set_vendor(UNWIND_VENDOR);
         let header = EhFrameHdr::new(&module.bytes[self.header.clone()], LittleEndian).parse(&self.bases, 8).ok();
         let entry = match header.as_ref().and_then(|header| header.table()) {
             Some(table) => {
@@ -138,7 +147,9 @@ impl UnwindTables {
             Some((bytes, index))
         });
         let (bytes, index) = loaded.as_ref()?;
-        rule_in(&DebugFrame::new(bytes, LittleEndian), &self.bases, search(index, address)?, address)
+        let mut section = DebugFrame::new(bytes, LittleEndian);
+        section.set_vendor(UNWIND_VENDOR);
+        rule_in(&section, &self.bases, search(index, address)?, address)
     }
 }
 
@@ -185,6 +196,35 @@ impl Place {
 }
 
 impl Rule {
+    /// Of a signal trampoline at `address`, where the kernel has saved the registers in the order of their numbers.
+    pub fn of_bare_signal_return(address: u64) -> Self {
+        let slot = |number: u8| (Register(number), Saved::At(signal::REGISTERS as i64 + 8 * i64::from(number)));
+        let saved = (0..Register::COUNT as u8).map(slot).collect();
+        Self {
+            function: address..address + 1,
+            frame_address: Place::Sum(Register::SP, 0),
+            saved,
+            is_signal_frame: true,
+        }
+    }
+
+    /// Whether the return address is in a register whose value is not known.
+    pub fn lacks_return_address(&self, registers: &Registers) -> bool {
+        self.saved.iter().any(|saved| match saved {
+            (Register::PC, Saved::In(Place::Sum(link, _))) => registers.get(*link).is_none(),
+            _ => false,
+        })
+    }
+
+    /// The stack pointer of a frame whose frame pointer is `bp`. A frame that is found by that needs no exact one.
+    pub fn stack_pointer_from(&self, bp: u64) -> Option<u64> {
+        let Place::Sum(Register::SP, size) = self.frame_address else { return Some(bp) };
+        self.saved.iter().find_map(|saved| match saved {
+            (Register::BP, Saved::At(offset)) => Some(bp.wrapping_add_signed(-offset - size)),
+            _ => None,
+        })
+    }
+
     pub fn needs_frame_pointer(&self) -> bool {
         matches!(self.frame_address, Place::Sum(Register::BP, _))
     }
@@ -211,7 +251,7 @@ impl Rule {
                 Saved::AtExpression(code) => evaluate(code, Some(frame_address), &callee, stack).and_then(load),
                 Saved::In(place) => place.value(Some(frame_address), &callee, stack),
             };
-            caller.set(*register, if *register == Register::PC { Some(value?) } else { value.ok() });
+            caller.set(*register, if *register == Register::PC { Some(code_address(value?)) } else { value.ok() });
         }
         if caller.sp() < callee.sp() && !self.is_signal_frame {
             return Err(Failure::BadFrame);

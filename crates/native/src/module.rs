@@ -10,7 +10,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable};
 
 use crate::cfi::UnwindTables;
 use crate::memory::copy_prefix;
-use crate::{Bytes, Files, Memory};
+use crate::{Bytes, Files, Memory, arch};
 
 const PAGE: u64 = 4096;
 
@@ -45,10 +45,16 @@ pub struct Module {
     pub(crate) entry: u64,
     pub(crate) unwind_tables: UnwindTables,
     segments: Vec<Segment>,
+    first_page_checksum: u32,
+}
+
+/// The page holds the headers and the build id.
+fn first_page_checksum(bytes: &Bytes) -> u32 {
+    crc32fast::hash(&bytes[bytes.clamp(0, PAGE)])
 }
 
 pub(crate) fn header(bytes: &[u8]) -> Option<&FileHeader64<LE>> {
-    FileHeader64::parse(bytes).ok().filter(|header: &&FileHeader64<LE>| header.e_machine(LE) == elf::EM_X86_64)
+    FileHeader64::parse(bytes).ok().filter(|header: &&FileHeader64<LE>| header.e_machine(LE).0 == arch::ELF_MACHINE)
 }
 
 /// None for a copy of a loaded image, which has no section headers.
@@ -57,7 +63,7 @@ pub(crate) fn sections(bytes: &[u8]) -> Option<SectionTable<'_, FileHeader64<LE>
 }
 
 impl Module {
-    /// None unless `bytes` are an x86-64 ELF file.
+    /// None unless `bytes` are a 64-bit ELF file of this processor.
     pub fn parse(id: ModuleId, origin: Origin, bytes: Bytes) -> Option<Self> {
         let header = header(&bytes)?;
         let loaded = header.program_headers(LE, &*bytes).ok()?.iter().filter(|it| it.p_type(LE) == elf::PT_LOAD);
@@ -69,9 +75,15 @@ impl Module {
             executable: segment.p_flags(LE) & elf::PF_X == elf::PF_X,
         });
         let (segments, entry) = (segments.collect(), header.e_entry(LE));
-        let mut module = Self { id, origin, bytes, entry, unwind_tables: UnwindTables::default(), segments };
+        let (unwind_tables, first_page_checksum) = (UnwindTables::default(), first_page_checksum(&bytes));
+        let mut module = Self { id, origin, bytes, entry, unwind_tables, segments, first_page_checksum };
         module.unwind_tables = UnwindTables::locate(&module);
         Some(module)
+    }
+
+    /// Whether its file has been overwritten with another since, so that its bytes are that one's.
+    pub fn is_overwritten(&self) -> bool {
+        self.bytes.is_mapped() && first_page_checksum(&self.bytes) != self.first_page_checksum
     }
 
     pub fn build_id(&self) -> Option<&[u8]> {
@@ -86,7 +98,8 @@ impl Module {
     /// What to subtract from an address in the process to get the file's own, given that the code at `file_offset` is
     /// mapped at `start`. Linkers differ in how offsets and addresses relate, and lld lets segments share a page.
     pub fn bias(&self, start: u64, file_offset: u64) -> Option<u64> {
-        let holds = |it: &&Segment| (it.offset / PAGE * PAGE..it.offset.saturating_add(it.len)).contains(&file_offset);
+        let page_start = |offset| offset / arch::LARGEST_PAGE * arch::LARGEST_PAGE;
+        let holds = |it: &&Segment| (page_start(it.offset)..it.offset.saturating_add(it.len)).contains(&file_offset);
         let segment = self.segments.iter().filter(holds).max_by_key(|segment| segment.executable)?;
         Some(start.wrapping_sub(file_offset).wrapping_add(segment.offset).wrapping_sub(segment.address))
     }

@@ -5,33 +5,46 @@ use std::fs::File;
 
 use object::elf;
 
-use crate::{Bytes, Memory, Module, ModuleId, Origin};
+use crate::{Bytes, Memory, Module, ModuleId, Origin, arch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Platform {
     Glibc,
     Musl,
     Static,
-    /// x86 or x32.
+    /// A 32-bit program of this processor.
     Narrow,
     /// Another processor.
     Foreign,
 }
 
 impl Platform {
+    /// What the agent is built for, which is ascribe's own C library.
+    pub const OF_AGENT: Self = if cfg!(target_env = "musl") { Self::Musl } else { Self::Glibc };
+
+    /// What to do about a program of this platform, which cannot load the agent.
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Glibc => "use the build of ascribe for glibc",
+            Self::Musl => "use ascribe-musl",
+            Self::Static => "link it dynamically",
+            Self::Narrow | Self::Foreign => "build it for this processor, with 64 bits",
+        }
+    }
+
     /// None for what is no ELF file, such as a script.
     pub fn of_file(file: &File) -> Option<Self> {
         let bytes = Bytes::of_file(file).ok()?;
         let start: &[u8; 20] = bytes.first_chunk().filter(|start| start.starts_with(b"\x7fELF"))?;
         let (is_wide, machine) = (start[4] == 2, u16::from_le_bytes([start[18], start[19]]));
         match (machine, is_wide) {
-            (62, true) => Some(Module::parse(ModuleId(0), Origin::default(), bytes)?.platform()),
-            (3 | 62, false) => Some(Self::Narrow),
+            (arch::ELF_MACHINE, true) => Some(Module::parse(ModuleId(0), Origin::default(), bytes)?.platform()),
+            (arch::NARROW_ELF_MACHINE | arch::ELF_MACHINE, false) => Some(Self::Narrow),
             _ => Some(Self::Foreign),
         }
     }
 
-    pub fn is_x86_64(self) -> bool {
+    pub fn can_be_walked(self) -> bool {
         !matches!(self, Self::Narrow | Self::Foreign)
     }
 }

@@ -2,7 +2,7 @@
 
 use ascribe_model::Id;
 
-use crate::x86_64::Registers;
+use crate::arch::{Registers, StackSwitch};
 use crate::{ModuleId, Stack};
 
 /// A guess is trusted once this many frames above it have been valid.
@@ -33,9 +33,21 @@ pub enum Failure {
     UnknownJvm,
     Deoptimizing,
     FrozenFrames,
+    AlternateStack,
+    /// An interpreter was running, and no copy of its frames came with the sample.
+    NoChain,
+    /// A runtime had switched stacks, and nothing says what was on the one that it had left.
+    OtherStack,
 }
 
 impl Failure {
+    /// Logs which check a step has failed. The walk may still find another way.
+    #[cold]
+    pub fn because(self, check: &'static str) -> Self {
+        tracing::trace!(failure = ?self, "a step failed: {check}");
+        self
+    }
+
     pub fn marker(self) -> &'static str {
         match self {
             Self::Cut => "[stack deeper than its copy]",
@@ -46,6 +58,9 @@ impl Failure {
             Self::UnknownJvm => "[unreadable JVM]",
             Self::Deoptimizing => "[deoptimizing]",
             Self::FrozenFrames => "[frozen frames]",
+            Self::AlternateStack => "[alternate signal stack]",
+            Self::NoChain => "[Python frames not copied]",
+            Self::OtherStack => "[callers on another stack]",
         }
     }
 }
@@ -80,6 +95,11 @@ pub trait Unwinder {
 
     /// Checks the frame at `cursor`, adds its frames to `walk`, and moves `cursor` to its caller.
     fn step(&mut self, cursor: &mut Cursor, stack: &Stack<'_>, walk: &mut Walk) -> Result<Step, Failure>;
+
+    /// A better reason for a failed walk than that some frame was invalid.
+    fn explain(&self, failure: Failure) -> Failure {
+        failure
+    }
 }
 
 struct Alternative {
@@ -107,11 +127,18 @@ pub struct Walk {
     /// that code. The runtime clears it when the walk comes back by itself.
     pub resume: Option<Cursor>,
     /// The frame at which the last attempt failed, and the stack pointer that its step had got to.
-    pub unfinished: Option<((u64, u64), u64)>,
+    unfinished: Option<((u64, u64), u64)>,
+    /// The walk began in a signal handler on an alternate stack.
+    pub switch: Option<StackSwitch>,
     alternatives: Vec<Alternative>,
 }
 
 impl Walk {
+    /// A large local is often why a walk fails, and then the last frame's end is known all the same.
+    pub fn last_frame_end(&self) -> Option<u64> {
+        self.unfinished.filter(|(frame, _)| Some(frame) == self.trail.last()).map(|(_, end)| end)
+    }
+
     /// Offers another caller for the current frame, to be tried if the chosen one fails. The last offer goes first.
     pub fn or_else(&mut self, cursor: Cursor) {
         let (frames, steps, guessed) = (self.frames.len(), self.trail.len(), self.guessed);
@@ -123,7 +150,9 @@ impl Walk {
         let Some(first) = candidates.iter().position(Result::is_ok) else {
             return Err(candidates.first().and_then(|candidate| candidate.err()).unwrap_or(Failure::BadFrame));
         };
-        candidates[first + 1..].iter().rev().flatten().for_each(|&other| self.or_else(other));
+        for &other in candidates[first + 1..].iter().rev().flatten() {
+            self.or_else(other);
+        }
         *cursor = candidates[first]?;
         Ok(Step::Caller)
     }
@@ -136,7 +165,9 @@ impl Walk {
     ) -> Result<(), Failure> {
         while self.trail.len() < MAX_STEPS {
             let here = (cursor.registers.sp(), cursor.registers.pc());
-            let unwinder = unwinders.iter_mut().find(|unwinder| unwinder.owns(here.1)).ok_or(Failure::UnknownCode)?;
+            let Some(unwinder) = unwinders.iter_mut().find(|unwinder| unwinder.owns(here.1)) else {
+                return Err(Failure::UnknownCode.because("the pc lies in no mapping of code"));
+            };
             self.trail.push(here);
             let step = unwinder.step(&mut cursor, stack, self);
             self.unfinished = step.is_err().then(|| (here, cursor.registers.sp()));
@@ -146,7 +177,7 @@ impl Walk {
                 Step::Caller => {}
             }
         }
-        Err(Failure::BadFrame)
+        Err(Failure::BadFrame.because("the walk goes round in a circle"))
     }
 
     /// Walks from `start`, with [`Self::resume`] as it stands. The first unwinder that owns a pc gets it.
@@ -161,7 +192,7 @@ impl Walk {
         self.trail.clear();
         self.naming_slots.clear();
         self.alternatives.clear();
-        (self.guessed, self.runtime_root) = (false, None);
+        (self.guessed, self.runtime_root, self.switch) = (false, None, None);
 
         let mut cursor = start;
         let mut furthest = (Failure::BadFrame, Vec::new(), Vec::new());
@@ -186,8 +217,9 @@ impl Walk {
             self.trail.truncate(other.steps);
             (cursor, self.guessed) = (other.cursor, other.guessed);
         }
-        let failure;
-        (failure, self.frames, self.trail) = furthest;
-        Err(failure)
+        let (failure, frames, trail) = furthest;
+        self.frames = frames;
+        self.trail = trail;
+        Err(unwinders.iter().fold(failure, |failure, unwinder| unwinder.explain(failure)))
     }
 }

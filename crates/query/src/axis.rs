@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use ascribe_model::{access, parallel};
+use ascribe_model::{Attributes, access, parallel};
 
 use crate::QueryError;
 
@@ -62,9 +62,11 @@ impl Axis {
         (access::LEVEL, Self::Attribute(access::LEVEL)),
         (access::STRIDE, Self::Attribute(access::STRIDE)),
         (access::SHARING, Self::Attribute(access::SHARING)),
+        (access::ALLOCATION, Self::Attribute(access::ALLOCATION)),
         (parallel::REGION, Self::Attribute(parallel::REGION)),
         (parallel::ACTIVITY, Self::Attribute(parallel::ACTIVITY)),
-        (ascribe_model::Attributes::WASTE, Self::Attribute(ascribe_model::Attributes::WASTE)),
+        (Attributes::WASTE, Self::Attribute(Attributes::WASTE)),
+        (Attributes::OPERATION, Self::Attribute(Attributes::OPERATION)),
     ];
 
     pub(crate) fn choices() -> String {
@@ -91,7 +93,7 @@ impl fmt::Display for Axis {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Label(key) => write!(out, "{LABEL_PREFIX}{key}"),
-            _ => Self::NAMED.iter().filter(|(_, axis)| axis == self).try_for_each(|(name, _)| out.write_str(name)),
+            _ => out.write_str(Self::NAMED.iter().find(|(_, axis)| axis == self).map_or("", |(name, _)| name)),
         }
     }
 }

@@ -21,12 +21,19 @@ pub enum QueryError {
     RepeatedAxis(String),
     #[error("this profile has no metric {name:?}: {}", offer(present))]
     Metric { name: String, present: Vec<String> },
+    #[error("the base, {title}, has no metric {name:?}: compare one of {}", present.join(", "))]
+    BaseMetric { title: String, name: String, present: Vec<String> },
     #[error("the metric {0} has another unit here than in the first run: compare another --metric")]
     Units(String),
     #[error("{0:?} is no condition: write AXIS=REGEX, such as state=blocked")]
     Condition(String),
-    #[error("{0:?} is no time: write an offset such as 1.5s or 2m30s, or a UTC time such as 2025-03-01T12:00:00Z")]
+    #[error(
+        "{0:?} is no time: write an offset (2m30s), a time before the end (-2m), a time of day (17:44:48), or a date \
+         and time (2025-03-01T12:00:00Z)"
+    )]
     Time(String),
+    #[error("this profile has the time {time} more than once: add the date, as in {example}")]
+    RepeatedTime { time: String, example: String },
     #[error("the time range is empty: --from must be earlier than --to")]
     EmptyRange,
     #[error("this profile has no times: leave out --from and --to")]
@@ -37,7 +44,7 @@ pub enum QueryError {
     NoSpans,
     #[error("this profile has no span {name:?}: choose from {}", present.join(", "))]
     Span { name: String, present: Vec<String> },
-    #[error("{0} are summed over time, so a span cannot narrow them: use --focus, or another --metric")]
+    #[error("a span cannot narrow {0}, which is summed over time: use --focus, or another --metric")]
     NotInSpans(String),
 }
 

@@ -4,11 +4,14 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use ascribe_model::Unit;
+use bytemuck::{Pod, Zeroable};
 
 use crate::Window;
+use crate::sorter::Sorted;
 
 /// An event with its ids turned into indexes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
 pub struct Row {
     pub time: i64,
     /// Zero for an instant.
@@ -80,12 +83,12 @@ impl Shard {
     }
 
     #[inline]
-    pub fn for_each(&self, mut visit: impl FnMut(Row)) {
-        for (index, &(time, context, stack)) in self.keys.iter().enumerate() {
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        self.keys.iter().enumerate().map(|(index, &(time, context, stack))| {
             let (duration, value, samples) =
                 (self.durations.get(index), self.values.get(index), self.samples.get(index));
-            visit(Row { time, duration, value, samples, context, stack });
-        }
+            Row { time, duration, value, samples, context, stack }
+        })
     }
 }
 
@@ -97,15 +100,27 @@ pub(crate) struct Series {
     pub unit: Unit,
     /// Their events are in no order of time.
     pub shards: Vec<Shard>,
+    /// Each event, where the shards hold only sums and those are not enough for a report.
+    pub log: Option<Sorted<Row>>,
     /// It answers most unfiltered questions without a scan.
     pub by_context: ByContext,
     /// One picture asks several questions about the same window.
     last_window: Mutex<Option<(Window, ByContext)>>,
+    /// Its sums cannot be worked out again from the rows.
+    loaded_window: Option<(Window, ByContext)>,
 }
 
 impl Series {
     pub fn new(name: String, unit: Unit) -> Self {
-        Self { name, unit, shards: Vec::new(), by_context: Vec::new(), last_window: Mutex::default() }
+        Self {
+            name,
+            unit,
+            shards: Vec::new(),
+            log: None,
+            by_context: Vec::new(),
+            last_window: Mutex::default(),
+            loaded_window: None,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -130,12 +145,15 @@ impl Series {
 
     /// For rows that do not all lie under their own contexts.
     pub fn set_by_context(&mut self, whole: ByContext, window: Window, inside: ByContext) {
-        (self.by_context, self.last_window) = (whole, Mutex::new(Some((window, inside))));
+        (self.by_context, self.loaded_window) = (whole, Some((window, inside)));
     }
 
     pub fn by_context_in(&self, window: Window) -> ByContext {
         if window == Window::ALL {
             return self.by_context.clone();
+        }
+        if let Some((_, sums)) = self.loaded_window.as_ref().filter(|(loaded, _)| *loaded == window) {
+            return sums.clone();
         }
         let mut last = self.last_window.lock().unwrap_or_else(PoisonError::into_inner);
         last.take_if(|(known, _)| *known != window);
@@ -143,13 +161,17 @@ impl Series {
             let add = |sum: &mut (i64, i64), (value, samples)| *sum = (sum.0 + value, sum.1 + samples);
             let zeros = vec![(0, 0); self.by_context.len()];
             let parts = self.fold_shards(zeros.clone(), |sums, shard| {
-                shard.for_each(|row| {
+                for row in shard.rows() {
                     let portion = |amount| window.portion(row.time, row.duration, amount);
                     add(&mut sums[row.context as usize], (portion(row.value), portion(row.samples)));
-                });
+                }
             });
             let mut sums = zeros;
-            parts.into_iter().for_each(|part| sums.iter_mut().zip(part).for_each(|(sum, part)| add(sum, part)));
+            for part in parts {
+                for (sum, part) in sums.iter_mut().zip(part) {
+                    add(sum, part);
+                }
+            }
             (window, sums)
         };
         last.get_or_insert_with(scan).1.clone()
@@ -162,7 +184,11 @@ impl Series {
         thread::scope(|scope| {
             for (first, result) in results.iter_mut().enumerate() {
                 let (shards, fold) = (self.shards.iter().skip(first).step_by(threads), &fold);
-                scope.spawn(move || shards.for_each(|shard| fold(result, shard)));
+                scope.spawn(move || {
+                    for shard in shards {
+                        fold(result, shard);
+                    }
+                });
             }
         });
         results

@@ -12,6 +12,8 @@ pub(crate) const TOP: u32 = 0;
 /// The paths of events that have none.
 pub(crate) const UNKNOWN: u32 = 1;
 pub(crate) const NO_OPERATOR: u32 = 2;
+/// Stands for a call stack whose frames are all hidden.
+pub const NO_JAVA_FRAME: u32 = 3;
 
 /// What a stack's root says about it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,6 +85,11 @@ impl Forest {
         if matches!(axis, Axis::Line) { node.line } else { node.name }
     }
 
+    pub fn rename(&mut self, node: u32, name: LabelId) {
+        let node = &mut self.nodes[node as usize];
+        *node = ForestNode { name, line: name, ..*node };
+    }
+
     /// For each node, whether a label on its path passes `test`.
     pub fn paths_with(&self, axis: &Axis, mut test: impl FnMut(LabelId) -> bool) -> Vec<bool> {
         let mut found = vec![false; self.count()];
@@ -102,7 +109,7 @@ impl Forest {
         Path { node: self.nodes.len() as u32 - 1, root, leaf }
     }
 
-    ///  Siblings keep their order, and so the first three nodes keep their numbers.
+    /// Siblings keep their order, and so the first four nodes keep their numbers.
     fn sort_into_preorder(&mut self) {
         // First a subtree's size; once its root is placed, where the root's next child goes.
         let mut cursors = vec![1; self.count()];
@@ -135,7 +142,7 @@ pub(crate) struct ForestBuilder {
 impl ForestBuilder {
     pub fn new(labels: &mut Labels) -> Self {
         let mut forest = Forest::default();
-        for name in [marker::UNKNOWN, marker::UNKNOWN, marker::NO_OPERATOR] {
+        for name in [marker::UNKNOWN, marker::UNKNOWN, marker::NO_OPERATOR, marker::NO_JAVA_FRAME] {
             let name = labels.add_symbol(Symbol::marker(name)).name;
 
             forest.push(Path::default(), FrameRef { name, line: name, root: Root::Whole, leaf: Leaf::Other });

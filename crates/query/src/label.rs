@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::path::{Component, Path, PathBuf};
 
 use ascribe_model::{Symbol, SymbolKind};
 use regex::Regex;
@@ -34,6 +35,11 @@ pub struct Label<'a> {
 }
 
 impl<'a> Label<'a> {
+    /// Whether `--java` hides it.
+    pub fn is_native(&self) -> bool {
+        matches!(self.kind, Some(SymbolKind::Native | SymbolKind::Kernel | SymbolKind::Stub | SymbolKind::Jit))
+    }
+
     pub fn text(&self) -> Cow<'a, str> {
         if self.line == 0 { self.name.into() } else { format!("{}:{}", self.name, self.line).into() }
     }
@@ -51,6 +57,8 @@ pub struct Labels {
     symbols: Vec<Symbol>,
     values: Vec<String>,
     by_symbol_name: FxHashMap<String, LabelId>,
+    /// By the label of the first function of that name, and a file.
+    by_symbol_file: FxHashMap<(LabelId, PathBuf), LabelId>,
     by_value: FxHashMap<String, LabelId>,
     /// By the symbol's name, its file and the line.
     by_line: FxHashMap<(LabelId, u32, u32), LabelId>,
@@ -73,6 +81,7 @@ impl Labels {
             symbols: Vec::new(),
             values: vec!["all".into()],
             by_symbol_name: FxHashMap::default(),
+            by_symbol_file: FxHashMap::default(),
             by_value: FxHashMap::default(),
             by_line: FxHashMap::default(),
             files: FxHashMap::default(),
@@ -95,10 +104,10 @@ impl Labels {
         }
     }
 
-    /// By name and line, so that ties fall the same way however the profile was stored.
+    /// By name, line and file, so that ties fall the same way however the profile was stored.
     pub fn order(&self, a: LabelId, b: LabelId) -> Ordering {
         let (a, b) = (self.get(a), self.get(b));
-        (a.name, a.line).cmp(&(b.name, b.line))
+        (a.name, a.line, a.file).cmp(&(b.name, b.line, b.file))
     }
 
     /// A test of labels that runs `pattern` only once on each.
@@ -115,10 +124,19 @@ impl Labels {
     pub(crate) fn add_symbol(&mut self, symbol: Symbol) -> SymbolRef {
         let (index, files) = (self.symbols.len() as u32, self.files.len() as u32);
         let entry = Entry::Symbol { symbol: index, line: 0 };
-        let name = *self.by_symbol_name.entry(symbol.name.clone()).or_insert_with(|| push(&mut self.entries, entry));
+        let mut name =
+            *self.by_symbol_name.entry(symbol.name.clone()).or_insert_with(|| push(&mut self.entries, entry));
         let known = self.get_symbol(name).is_some_and(|known| !known.file.is_empty());
         if !known && !symbol.file.is_empty() {
             self.entries[name.index()] = entry;
+        }
+        // These names hold no class or module, so only their files tell two functions apart.
+        if matches!(symbol.kind, SymbolKind::Native | SymbolKind::Jit | SymbolKind::Other) && !symbol.file.is_empty() {
+            let key = (name, without_dots(&symbol.file));
+            name = *self
+                .by_symbol_file
+                .entry(key)
+                .or_insert_with(|| if known { push(&mut self.entries, entry) } else { name });
         }
         let reference =
             SymbolRef { index, file: *self.files.entry(symbol.file.clone()).or_insert(files), name, kind: symbol.kind };
@@ -147,6 +165,19 @@ impl Labels {
             Entry::Value(_) => None,
         }
     }
+}
+
+/// Compilers reach one header by many ways.
+fn without_dots(file: &str) -> PathBuf {
+    let mut path = PathBuf::new();
+    for part in Path::new(file).components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => _ = path.pop(),
+            part => path.push(part),
+        }
+    }
+    path
 }
 
 fn push(entries: &mut Vec<Entry>, entry: Entry) -> LabelId {

@@ -1,8 +1,9 @@
 //! Turns batches, from any number of recordings, into one profile.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ascribe_model::{Batch, Diagnostic, Event, Id, Metric, Role, RunInfo, Status, Track, metric};
+use ascribe_model::{Attributes, Batch, Diagnostic, Event, Id, Metric, Role, RunInfo, Status, Track, metric};
 use rustc_hash::FxHashMap;
 
 use crate::axis::LABEL_PREFIX;
@@ -10,11 +11,11 @@ use crate::events::Row;
 use crate::findings::Warmup;
 use crate::forest::{self, ForestBuilder, Leaf, Path, Root};
 use crate::node_table::PREFETCHED;
-use crate::plans::Plans;
+use crate::plans::{Plans, Titles};
 use crate::pool::Pool;
 use crate::profile::{Context, TrackRow};
 use crate::sums::SeriesBuilder;
-use crate::{LabelId, Labels, LoadError, Profile, Quality, Query, Window, device, variables};
+use crate::{Axis, LabelId, Labels, LoadError, Profile, Quality, Query, Window, device, variables};
 
 /// How much of the events to keep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,16 +23,18 @@ pub enum Detail {
     /// All, so that any range of time can be asked for later.
     Events,
     /// Only sums inside and outside this window, so that memory follows the distinct stacks and not the run's length.
-    /// Such a profile answers only for this window and for all of its time.
+    /// Such a profile answers only for this window and for all of its time. Spans and what a device's findings need go to
+    /// temporary files.
     Sums(Window),
 }
 
-/// An event's track, its attributes and the ends of its stack.
-type ContextKey = (Id, Id, u8);
+/// An event's track, the index of its attributes, and the ends of its stack.
+type ContextKey = (Id, u32, u8);
 
 pub struct Loader {
     detail: Detail,
     origin: i64,
+    end: Option<i64>,
     runs: Vec<RunInfo>,
     status: Status,
     labels: Labels,
@@ -40,6 +43,8 @@ pub struct Loader {
     track_indexes: FxHashMap<Id, u32>,
     attributes: Vec<BTreeMap<String, LabelId>>,
     attribute_indexes: FxHashMap<Id, u32>,
+    /// A task has few samples, so sums by task would be nearly as many as the events.
+    keeps_tasks: bool,
     /// Where in `attributes` the labels of the current recording are.
     run_labels: u32,
     contexts: Vec<Context>,
@@ -54,7 +59,8 @@ pub struct Loader {
     /// Only for the viewer, which asks for all events.
     links: Option<device::Links>,
     plans: Batch,
-    diagnostics: Vec<Diagnostic>,
+    /// By code and message.
+    diagnostics: BTreeMap<(String, String), Diagnostic>,
     totals: BTreeMap<String, i64>,
 }
 
@@ -65,6 +71,7 @@ impl Loader {
         Self {
             detail,
             origin,
+            end: None,
             runs: Vec::new(),
             status: Status::Complete,
             forest: ForestBuilder::new(&mut labels),
@@ -73,6 +80,7 @@ impl Loader {
             track_indexes: FxHashMap::default(),
             attributes: vec![BTreeMap::new()],
             attribute_indexes: FxHashMap::default(),
+            keeps_tasks: true,
             run_labels: 0,
             contexts: Vec::new(),
             context_indexes: FxHashMap::default(),
@@ -81,17 +89,23 @@ impl Loader {
             series: Vec::new(),
             series_indexes: FxHashMap::default(),
             span: Window { from: i64::MAX, to: i64::MIN },
-            warmup: Warmup::default(),
+            warmup: Warmup::new(detail),
             links: (detail == Detail::Events).then(device::Links::default),
             plans: Batch::default(),
-            diagnostics: Vec::new(),
+            diagnostics: BTreeMap::new(),
             totals: BTreeMap::new(),
         }
     }
 
-    /// Promises that sums by call stack will be asked for only as `query` asks, which keeps a large fleet small.
+    /// Promises that sums by call stack or task will be asked for only as `query` asks, which keeps a large fleet small.
     pub fn only_for(self, query: &Query, runs: usize) -> Self {
-        Self { pool: Pool::new(query, runs), ..self }
+        let keeps_tasks = query.by.contains(&Axis::Task) || query.conditions.iter().any(|it| it.axis == Axis::Task);
+        Self { pool: Pool::new(query, runs), keeps_tasks, ..self }
+    }
+
+    /// For a window that was worked out from this end, though the profile may have grown since.
+    pub fn ending_at(self, end: i64) -> Self {
+        Self { end: Some(end), ..self }
     }
 
     /// Starts a recording, which the following batches belong to.
@@ -111,7 +125,9 @@ impl Loader {
         if info.started > 0 && (self.origin == 0 || info.started < self.origin) {
             self.origin = info.started;
         }
-        self.runs.last_mut().into_iter().for_each(|run| *run = info.clone());
+        if let Some(run) = self.runs.last_mut() {
+            *run = info;
+        }
     }
 
     pub fn add(&mut self, mut batch: Batch) -> Result<(), LoadError> {
@@ -119,16 +135,23 @@ impl Loader {
         self.forest.add_symbols(batch.symbols, &mut self.labels);
         self.forest.add_frames(&batch.frames, &mut self.labels)?;
         self.forest.add_nodes(&batch.nodes)?;
-        batch.tracks.into_iter().for_each(|track| self.add_track(track));
-        batch.metrics.into_iter().try_for_each(|metric| self.add_metric(metric))?;
-        for attributes in batch.attributes {
-            if !self.attribute_indexes.contains_key(&attributes.id) {
-                let index = self.add_attributes(attributes.values);
-                self.attribute_indexes.insert(attributes.id, index);
-            }
+        for track in batch.tracks {
+            self.add_track(track);
         }
-        batch.events.chunks(PREFETCHED).try_for_each(|events| self.add_events(events))?;
-        self.diagnostics.extend(batch.diagnostics);
+        for metric in batch.metrics {
+            self.add_metric(metric)?;
+        }
+        for attributes in batch.attributes {
+            self.define_attributes(attributes);
+        }
+        for events in batch.events.chunks(PREFETCHED) {
+            self.add_events(events)?;
+        }
+        for diagnostic in batch.diagnostics {
+            let (key, count) = ((diagnostic.code.clone(), diagnostic.message.clone()), diagnostic.count);
+            let kept = self.diagnostics.entry(key).or_insert(Diagnostic { count: 0, ..diagnostic });
+            kept.count = kept.count.saturating_add(count);
+        }
         for total in batch.totals {
             let sum = self.totals.entry(total.name).or_default();
             *sum = sum.saturating_add(total.value);
@@ -138,18 +161,25 @@ impl Loader {
 
     pub fn finish(mut self) -> Result<Profile, LoadError> {
         let tracks = self.tracks.into_iter().map(|track| TrackRow::new(track, &mut self.labels)).collect();
-        let forest = self.forest.finish()?;
+        let mut forest = self.forest.finish()?;
         for Context { operator, data, kernel, .. } in &mut self.contexts {
-            [operator, data, kernel].into_iter().for_each(|node| *node = forest.node_of(*node));
+            for node in [operator, data, kernel] {
+                *node = forest.node_of(*node);
+            }
         }
+        let operators = self.contexts.iter().map(|context| context.operator);
+        Titles::take(&mut self.plans).apply(operators, &mut forest, &mut self.labels);
         let data = self.contexts.iter().map(|context| context.data).filter(|&node| node != forest::UNKNOWN).collect();
+        let mut diagnostics: Vec<_> = self.diagnostics.into_values().collect();
+        diagnostics.sort_by_key(|diagnostic| Reverse(diagnostic.severity));
         let mut profile = Profile {
             variable_labels: variables::names::label(data, &forest, &mut self.labels),
             runs: self.runs,
             origin: self.origin,
+            end: self.end.unwrap_or(self.span.to.max(self.origin)),
             span: Some(self.span).filter(|span| span.to > 1),
             quality: Quality::new(self.status),
-            diagnostics: merge_diagnostics(self.diagnostics),
+            diagnostics,
             totals: self.totals,
             labels: self.labels,
             forest,
@@ -180,9 +210,6 @@ impl Loader {
     }
 
     fn add_metric(&mut self, metric: Metric) -> Result<(), LoadError> {
-        if device::is_metric(&metric.name) {
-            self.detail = Detail::Events;
-        }
         let known = self.series.iter().position(|known| known.series.name == metric.name);
         self.series_indexes.insert(metric.id, known.unwrap_or(self.series.len()));
         match known {
@@ -192,7 +219,27 @@ impl Loader {
             Some(_) => {}
             None => self.series.push(SeriesBuilder::new(metric)),
         }
+        let has_device = self.series.iter().any(|known| device::is_metric(&known.series.name));
+        for known in &mut self.series {
+            // Percentiles need each span.
+            if known.series.name == metric::SPAN || device::needs_events(&known.series.name, has_device) {
+                known.start_log();
+            }
+        }
         Ok(())
+    }
+
+    fn define_attributes(&mut self, Attributes { id, mut values }: Attributes) -> u32 {
+        if let Some(&index) = self.attribute_indexes.get(&id) {
+            return index;
+        }
+        let index = if !self.keeps_tasks && values.remove(Attributes::TASK).is_some() {
+            self.define_attributes(Attributes::new(values.iter().map(|(key, value)| (&**key, &**value))))
+        } else {
+            self.add_attributes(values)
+        };
+        self.attribute_indexes.insert(id, index);
+        index
     }
 
     fn add_attributes(&mut self, values: BTreeMap<String, String>) -> u32 {
@@ -241,13 +288,16 @@ impl Loader {
     #[inline]
     fn context(&mut self, event: &Event, Path { root, leaf, .. }: Path) -> Result<u32, LoadError> {
         let paths = [event.operator, event.data, event.kernel];
-        let key = (event.track, event.attributes.unwrap_or_default(), (root as u8) << 4 | leaf as u8);
+        let Some(&attributes) = event.attributes.map_or(Some(&0), |id| self.attribute_indexes.get(&id)) else {
+            return Err(LoadError::Dangling("an event has attributes"));
+        };
+        let key = (event.track, attributes, (root as u8) << 4 | leaf as u8);
         let is_rich = paths.iter().any(Option::is_some);
         let known = if is_rich { self.rich_context_indexes.get(&(key, paths)) } else { self.context_indexes.get(&key) };
         if let Some(&index) = known {
             return Ok(index);
         }
-        let index = self.add_context(event, root, leaf)?;
+        let index = self.add_context(event, attributes, root, leaf)?;
         _ = if is_rich {
             self.rich_context_indexes.insert((key, paths), index)
         } else {
@@ -257,14 +307,13 @@ impl Loader {
     }
 
     #[cold]
-    fn add_context(&mut self, event: &Event, root: Root, leaf: Leaf) -> Result<u32, LoadError> {
+    fn add_context(&mut self, event: &Event, attributes: u32, root: Root, leaf: Leaf) -> Result<u32, LoadError> {
         let path = |id, absent| {
             self.forest.path(id, absent).map(|path| path.node).ok_or(LoadError::Dangling("an event has a path"))
         };
-        let attributes = event.attributes.map_or(Some(&0), |id| self.attribute_indexes.get(&id));
         let context = Context {
             track: *self.track_indexes.get(&event.track).ok_or(LoadError::Dangling("an event has a track"))?,
-            attributes: [*attributes.ok_or(LoadError::Dangling("an event has attributes"))?, self.run_labels],
+            attributes: [attributes, self.run_labels],
             operator: path(event.operator, forest::NO_OPERATOR)?,
             data: path(event.data, forest::UNKNOWN)?,
             kernel: path(event.kernel, forest::UNKNOWN)?,
@@ -276,17 +325,4 @@ impl Loader {
         self.contexts.push(context);
         Ok(self.contexts.len() as u32 - 1)
     }
-}
-
-/// Warnings first.
-fn merge_diagnostics(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
-    diagnostics.sort_by(|a, b| (b.severity, &a.code, &a.message).cmp(&(a.severity, &b.code, &b.message)));
-    diagnostics.dedup_by(|next, kept| {
-        let same = (&next.code, &next.message) == (&kept.code, &kept.message);
-        if same {
-            kept.count = kept.count.saturating_add(next.count);
-        }
-        same
-    });
-    diagnostics
 }

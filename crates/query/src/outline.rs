@@ -39,6 +39,8 @@ pub struct OutlineRow {
     pub total: i64,
     /// What is in none of its children, shown or not.
     pub own: i64,
+    /// What lies in its children and holds a match of the search.
+    pub matched: i64,
 }
 
 /// A tree node, and how much of its total is meant.
@@ -53,9 +55,30 @@ pub struct Outline<'t> {
     total: i64,
     /// The nodes that make up the next level.
     next: Vec<Part>,
+    /// From [`Tree::matches_from`].
+    matches: Option<&'t [i64]>,
 }
 
 impl Tree {
+    /// For each node, the cost of the matches at or below it. Upwards, 1 if there is a match at or above it.
+    pub fn matches_from(&self, direction: Direction, mut test: impl FnMut(LabelId) -> bool) -> Vec<i64> {
+        let mut found = vec![0; self.nodes.len()];
+        let nodes = self.nodes.iter().enumerate().skip(1);
+        if direction == Direction::Up {
+            for (index, node) in nodes {
+                found[index] = i64::from(found[node.parent as usize] != 0 || test(node.label));
+            }
+            return found;
+        }
+        for (index, node) in nodes.rev() {
+            if test(node.label) {
+                found[index] = node.total;
+            }
+            found[node.parent as usize] += found[index];
+        }
+        found
+    }
+
     /// Down from the roots, or up from the leaves.
     pub fn outline(&self, direction: Direction) -> Outline<'_> {
         let next = match direction {
@@ -64,13 +87,13 @@ impl Tree {
                 (0..self.nodes.len() as u32).map(|node| (node, self.own(node))).filter(|part| part.1 != 0).collect()
             }
         };
-        Outline { tree: self, direction, label: LabelId::ALL, total: self.total(), next }
+        Outline { tree: self, direction, label: LabelId::ALL, total: self.total(), next, matches: None }
     }
 
     /// The labels that pass `test`, with their callees or callers below them. A path counts at its first match.
     pub fn outline_around(&self, direction: Direction, test: impl FnMut(LabelId) -> bool) -> Outline<'_> {
         let next: Vec<_> = self.outermost(test).map(|node| self.whole(node)).collect();
-        Outline { tree: self, direction, label: LabelId::ALL, total: sum(&next), next }
+        Outline { tree: self, direction, label: LabelId::ALL, total: sum(&next), next, matches: None }
     }
 
     /// [`Tree::outline_around`] for a tree of calls. Upwards it divides the matching frames' own calls among their callers.
@@ -80,7 +103,7 @@ impl Tree {
         }
         let mut next = self.outline(direction).next;
         next.retain(|&(node, _)| test(self.nodes[node as usize].label));
-        Outline { tree: self, direction, label: LabelId::ALL, total: sum(&next), next }
+        Outline { tree: self, direction, label: LabelId::ALL, total: sum(&next), next, matches: None }
     }
 
     fn whole(&self, node: u32) -> Part {
@@ -92,7 +115,11 @@ fn sum(parts: &[Part]) -> i64 {
     parts.iter().map(|part| part.1).sum()
 }
 
-impl Outline<'_> {
+impl<'t> Outline<'t> {
+    pub fn searching(self, matches: Option<&'t [i64]>) -> Self {
+        Self { matches, ..self }
+    }
+
     pub fn total(&self) -> i64 {
         self.total
     }
@@ -104,14 +131,18 @@ impl Outline<'_> {
     /// Whether each label is anywhere in the tree.
     pub(crate) fn labels_present(&self, labels: &Labels) -> Vec<bool> {
         let mut is_present = vec![false; labels.count()];
-        self.tree.nodes.iter().for_each(|node| is_present[node.label.index()] = true);
+        for node in &self.tree.nodes {
+            is_present[node.label.index()] = true;
+        }
         is_present
     }
 
     /// The child with this label, if there is one.
     pub fn enter(&self, label: LabelId) -> Option<Self> {
         let mut child = self.child(label);
-        self.next.iter().filter(|part| self.label_of(part) == label).for_each(|&part| child.absorb(part));
+        for &part in self.next.iter().filter(|part| self.label_of(part) == label) {
+            child.absorb(part);
+        }
         Some(child).filter(|child| child.total != 0)
     }
 
@@ -169,7 +200,9 @@ impl Outline<'_> {
                 child.absorb(*part);
             }
         }
-        children.iter().for_each(|child| slots[child.label.index()] = u32::MAX);
+        for child in &children {
+            slots[child.label.index()] = u32::MAX;
+        }
         children
     }
 
@@ -194,6 +227,13 @@ impl Outline<'_> {
 
     /// This node alone.
     pub fn row(&self, depth: u32) -> OutlineRow {
-        OutlineRow { depth, label: self.label, total: self.total, own: self.total - sum(&self.next) }
+        let matched = self.matches.map_or(0, |matches| {
+            let of_part = |&(node, amount): &Part| match self.direction {
+                Direction::Down => matches[node as usize],
+                Direction::Up => matches[node as usize] * amount,
+            };
+            self.next.iter().map(of_part).sum()
+        });
+        OutlineRow { depth, label: self.label, total: self.total, own: self.total - sum(&self.next), matched }
     }
 }

@@ -6,6 +6,7 @@ use ascribe_model::parallel::{ACTIVITIES, ACTIVITY, REGION, SERIAL};
 use ascribe_model::{Unit, metric};
 use serde::Serialize;
 
+use crate::imbalance::Imbalance;
 use crate::{Profile, Query};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -25,6 +26,7 @@ pub struct Parallelism<'p> {
     pub regions: Vec<Split>,
     /// Those that work most first, since the others wait for them.
     pub ranks: Vec<Split>,
+    pub imbalances: Vec<Imbalance<'p>>,
 }
 
 impl Profile {
@@ -50,7 +52,15 @@ impl Profile {
         ranks.sort_by_key(|rank| -rank.values[0]);
         regions.truncate(top);
         ranks.truncate(top);
-        Some(Parallelism { metric: selection.metric, unit: selection.unit, activities: ACTIVITIES, regions, ranks })
+        let imbalances = selection.imbalances().into_iter().take(top).collect();
+        Some(Parallelism {
+            metric: selection.metric,
+            unit: selection.unit,
+            activities: ACTIVITIES,
+            regions,
+            ranks,
+            imbalances,
+        })
     }
 }
 

@@ -2,15 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Axis, Key, LabelId, Profile, Selection, forest};
+use crate::{Axis, Key, LabelId, Selection, forest};
 
 /// The part of an event that was selected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Amount {
     /// Where its path ends, in [`Paths::nodes`].
     pub node: u32,
-    /// Its index in [`Profile::tracks`].
+    /// Its index in [`crate::Profile::tracks`].
     pub track: u32,
+    /// Its index in [`crate::Profile::context_keys`].
+    pub context: u32,
     pub time: i64,
     pub duration: i64,
     pub value: i64,
@@ -45,25 +47,25 @@ impl Selection<'_> {
     pub fn paths(&self, by: &[Axis]) -> Paths {
         let profile = self.profile;
         let keys: Vec<Vec<_>> = by.iter().map(|axis| profile.context_keys(axis).collect()).collect();
-        let (mut merger, mut amounts) = (Merger::new(profile, by), Vec::new());
-        self.for_each(|row, value| {
+        let (mut merger, mut amounts) = (Merger::new(self, by), Vec::new());
+        for (row, value) in self.rows() {
             let node = keys.iter().enumerate().fold(0, |end, (level, keys)| match keys[row.context as usize] {
-                _ if by[level].is_call_stack() => merger.copy_path(level, end, profile.node_of(row.stack)),
+                _ if by[level].is_call_stack() => merger.copy_path(level, end, self.shown_node(row.stack)),
                 Key::Path(path) => merger.copy_path(level, end, path),
                 Key::Label(label) => merger.child(end, label),
             });
             // A sample that lies partly in the window is still one.
-            let samples = self.portion(row, row.samples).max(row.samples.min(1));
+            let samples = self.portion(&row, row.samples).max(row.samples.min(1));
             let (track, time) = (profile.contexts[row.context as usize].track, row.time.max(self.window.from));
             let duration = (row.time.saturating_add(row.duration).min(self.window.to).saturating_sub(time)).max(0);
-            amounts.push(Amount { node, track, time, duration, value, samples });
-        });
+            amounts.push(Amount { node, track, context: row.context, time, duration, value, samples });
+        }
         Paths { nodes: merger.nodes, amounts }
     }
 }
 
 struct Merger<'a> {
-    profile: &'a Profile,
+    selection: &'a Selection<'a>,
     by: &'a [Axis],
     nodes: Vec<(u32, LabelId)>,
     children: FxHashMap<(u32, LabelId), u32>,
@@ -73,9 +75,9 @@ struct Merger<'a> {
 }
 
 impl<'a> Merger<'a> {
-    fn new(profile: &'a Profile, by: &'a [Axis]) -> Self {
+    fn new(selection: &'a Selection<'a>, by: &'a [Axis]) -> Self {
         let (nodes, copies) = (vec![(0, LabelId::ALL)], vec![Vec::new(); by.len()]);
-        Self { profile, by, nodes, children: FxHashMap::default(), copies, uncopied: Vec::new() }
+        Self { selection, by, nodes, children: FxHashMap::default(), copies, uncopied: Vec::new() }
     }
 
     fn child(&mut self, parent: u32, label: LabelId) -> u32 {
@@ -86,7 +88,7 @@ impl<'a> Merger<'a> {
     }
 
     fn copy_path(&mut self, level: usize, base: u32, mut path: u32) -> u32 {
-        let forest = &self.profile.forest;
+        let forest = &self.selection.profile.forest;
         self.copies[level].resize(forest.count(), (u32::MAX, 0));
         while path != forest::TOP && self.copies[level][path as usize].0 != base {
             self.uncopied.push(path);
@@ -94,7 +96,9 @@ impl<'a> Merger<'a> {
         }
         let mut end = if path == forest::TOP { base } else { self.copies[level][path as usize].1 };
         while let Some(node) = self.uncopied.pop() {
-            end = self.child(end, forest.label(node, &self.by[level]));
+            if !self.selection.hides(node, &self.by[level]) {
+                end = self.child(end, forest.label(node, &self.by[level]));
+            }
             self.copies[level][node as usize] = (base, end);
         }
         end

@@ -18,6 +18,8 @@ pub struct Profile {
     pub runs: Vec<RunInfo>,
     /// The time that offsets count from.
     pub origin: i64,
+    /// The time that `-2m` counts back from.
+    pub(crate) end: i64,
     /// From the first event to the end of the last; nothing if they have no times.
     pub span: Option<Window>,
     pub quality: Quality,
@@ -91,11 +93,18 @@ pub struct MetricTotal {
 }
 
 impl Profile {
+    /// The range of time that a query asks for.
+    pub fn window_of(&self, query: &Query) -> Result<Window, QueryError> {
+        let from = self.span.filter(|_| self.origin == 0 && query.needs_end()).map_or(self.origin, |span| span.from);
+        query.window(Window { from, to: self.end })
+    }
+
     /// The default metric first.
     pub fn metrics(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.series.iter().map(|series| series.name.as_str()).collect();
         let sources = self.runs.first().map_or(&[][..], |run| &run.sources);
-        let defaults = [("data", metric::MEMORY), (device::SOURCE, metric::KERNEL_TIME)];
+        let defaults =
+            [("data", metric::MEMORY), ("nativemem", metric::NATIVE_LIVE), (device::SOURCE, metric::KERNEL_TIME)];
         let is_of = |name: &str, source: &str| source == name || defaults.contains(&(source, name));
         let rank = |name: &str| sources.iter().position(|source| is_of(name, source)).unwrap_or(sources.len());
         names.sort_by_key(|&name| (rank(name), name != metric::CPU, name == metric::SPAN));

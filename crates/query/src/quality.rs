@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use ascribe_model::{Diagnostic, Status, Total, metric};
+use ascribe_model::{Diagnostic, Status, Total, Unit, metric};
 use serde::Serialize;
 
 use crate::Profile;
-use crate::amount::{count, percent, share};
+use crate::amount::{count, human, percent, share};
 
 use crate::forest::Root;
 
@@ -17,6 +17,9 @@ pub struct Quality {
     pub status: Status,
     pub samples: i64,
     pub lost: i64,
+    /// How much of each metric lies under `[lost]`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lost_amounts: Vec<LostAmount>,
     /// The share of samples whose stack reaches its root.
     pub complete: Option<f64>,
     /// The share of the processes' CPU time that samples stand for.
@@ -33,12 +36,28 @@ pub struct Quality {
     was_command_killed: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct LostAmount {
+    pub metric: String,
+    pub unit: Unit,
+    pub value: i64,
+}
+
+fn lost_amounts(profile: &Profile) -> Vec<LostAmount> {
+    let amounts = profile.series.iter().map(|series| {
+        let lost = profile.contexts.iter().zip(&series.by_context).filter(|(context, _)| context.root == Root::Lost);
+        LostAmount { metric: series.name.clone(), unit: series.unit, value: lost.map(|(_, sums)| sums.0).sum() }
+    });
+    amounts.filter(|amount| amount.value > 0).collect()
+}
+
 impl Quality {
     pub(crate) fn new(status: Status) -> Self {
         Self {
             status,
             samples: 0,
             lost: 0,
+            lost_amounts: Vec::new(),
             complete: None,
             covered: None,
             unsampled_kernel: None,
@@ -73,8 +92,9 @@ impl Quality {
             was_command_killed,
             samples: all,
             lost: lost.max(noted_as_lost.map(|diagnostic| diagnostic.count).sum()),
+            lost_amounts: lost_amounts(profile),
             complete: (all > 0).then(|| share(all - lost - samples[Root::Truncated as usize], all)),
-            covered: process_cpu.map(|total| share(cpu - kernel, total)),
+            covered: process_cpu.map(|total| share(cpu - kernel - values[Root::Lost as usize], total)),
             unsampled_kernel: (is_cpu && kernel > 0).then(|| share(kernel, process_cpu.unwrap_or(cpu))),
             calls,
             full_context: calls.zip(cut).filter(|&(calls, _)| calls > 0).map(|(calls, cut)| 1.0 - share(cut, calls)),
@@ -94,6 +114,8 @@ impl fmt::Display for Quality {
         let is_sampled = self.samples > 0 || self.calls.is_none();
         // Only all of them may round to 100%.
         let full_context = self.full_context.map(|share| percent(if share < 1.0 { share.min(0.999) } else { share }));
+        let lost =
+            Vec::from_iter(self.lost_amounts.iter().map(|it| format!("{} of {}", human(it.value, it.unit), it.metric)));
         let parts = [
             Some(format!("{} sample{}", count(self.samples), if self.samples == 1 { "" } else { "s" }))
                 .filter(|_| is_sampled),
@@ -103,6 +125,7 @@ impl fmt::Display for Quality {
             self.calls.map(|calls| format!("{} calls", count(calls))),
             full_context.map(|share| format!("{share} with a full context")),
             Some(format!("{} lost", count(self.lost))),
+            Some(format!("{} in [lost]", lost.join(" and "))).filter(|_| !lost.is_empty()),
             Some(self.engine.clone()).filter(|engine| is_sampled && !engine.is_empty()),
             status,
         ];

@@ -3,8 +3,8 @@
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::moment::Moment;
 use crate::spans::SpanFilter;
-use crate::time::Moment;
 use crate::{Axis, QueryError, Window};
 
 /// A query as its user wrote it. The fields are the options of the same names.
@@ -24,6 +24,7 @@ pub struct QueryText {
     #[serde(rename = "slower-than")]
     pub slower_than: Option<String>,
     pub idle: bool,
+    pub java: bool,
 }
 
 impl QueryText {
@@ -44,7 +45,8 @@ impl QueryText {
         let given = single.into_iter().filter_map(|(option, value)| Some((option, value.as_ref()?)));
         let pairs = given.chain(self.conditions.iter().map(|condition| ("--where", condition)));
         let words = pairs.flat_map(|(option, value)| [option.to_owned(), value.clone()]);
-        words.chain(self.idle.then(|| "--idle".into())).collect()
+        let switches = [("--idle", self.idle), ("--java", self.java)];
+        words.chain(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(option, _)| option.to_owned())).collect()
     }
 }
 
@@ -130,10 +132,15 @@ impl Query {
         Self { text: QueryText { metric: Some(metric.into()), ..self.text.clone() }, ..self.clone() }
     }
 
-    /// `origin` is the time that offsets count from.
-    pub fn window(&self, origin: i64) -> Result<Window, QueryError> {
-        let edge = |moment: Option<Moment>, open| moment.map_or(open, |moment| moment.resolve(origin));
-        let window = Window { from: edge(self.from, Window::ALL.from), to: edge(self.to, Window::ALL.to) };
+    /// Whether its window depends on when the recording ended.
+    pub fn needs_end(&self) -> bool {
+        self.from.iter().chain(&self.to).any(Moment::needs_end)
+    }
+
+    /// `recording` begins at the time that offsets count from.
+    pub fn window(&self, recording: Window) -> Result<Window, QueryError> {
+        let edge = |moment: &Option<Moment>, open| moment.as_ref().map_or(Ok(open), |it| it.resolve(recording));
+        let window = Window { from: edge(&self.from, Window::ALL.from)?, to: edge(&self.to, Window::ALL.to)? };
         if window.from < window.to { Ok(window) } else { Err(QueryError::EmptyRange) }
     }
 

@@ -4,6 +4,8 @@ use ascribe_model::{Metric, metric};
 use rustc_hash::FxHashMap;
 
 use crate::events::{Row, Series};
+use crate::levels::SummedChanges;
+use crate::sorter::Sorter;
 use crate::{Detail, LoadError, Window, pool};
 
 /// A value and its samples.
@@ -11,8 +13,10 @@ type Sum = (i64, i64);
 
 pub(crate) struct SeriesBuilder {
     pub series: Series,
-    holds_spans: bool,
+    log: Option<Sorter<Row>>,
     is_pooled: bool,
+    /// For a level, in place of the other sums.
+    changes: Option<SummedChanges>,
     /// Nothing while no event has been added up.
     window: Option<Window>,
     /// Inside the window and outside it, by context and stack.
@@ -24,9 +28,24 @@ pub(crate) struct SeriesBuilder {
 
 impl SeriesBuilder {
     pub fn new(Metric { name, unit, .. }: Metric) -> Self {
-        let (holds_spans, is_pooled) = (name == metric::SPAN, pool::METRICS.contains(&&*name));
+        let is_pooled = pool::METRICS.contains(&&*name);
         let (window, by_stack, by_context) = Default::default();
-        Self { series: Series::new(name, unit), holds_spans, is_pooled, window, by_stack, by_context, magnitude: 0 }
+        let changes = metric::LEVELS.contains(&&*name).then(SummedChanges::new);
+        Self {
+            series: Series::new(name, unit),
+            log: None,
+            is_pooled,
+            changes,
+            window,
+            by_stack,
+            by_context,
+            magnitude: 0,
+        }
+    }
+
+    /// From now on, events that are added up are also kept in a file.
+    pub fn start_log(&mut self) {
+        self.log.get_or_insert_with(|| Sorter::new(|row| (row.time, 0)));
     }
 
     /// `holder` is the context that the row's own may share its sums by stack with.
@@ -36,12 +55,18 @@ impl SeriesBuilder {
         if self.magnitude > i64::MAX as u64 {
             return Err(LoadError::Overflow(self.series.name.clone()));
         }
-        // Percentiles need each span.
-        let (Detail::Sums(window), false) = (detail, self.holds_spans) else {
+        let Detail::Sums(window) = detail else {
             self.series.push(row);
             return Ok(());
         };
+        if let Some(changes) = &mut self.changes {
+            changes.add(row, window);
+            return Ok(());
+        }
         self.window = Some(window);
+        if let Some(log) = &mut self.log {
+            log.push(row);
+        }
         let portion = |amount| window.portion(row.time, row.duration, amount);
         let inside = (portion(row.value), portion(row.samples));
         let key = (if self.is_pooled { holder } else { row.context }, row.stack);
@@ -63,7 +88,11 @@ impl SeriesBuilder {
     }
 
     pub fn finish(mut self) -> Series {
+        for row in self.changes.into_iter().flat_map(SummedChanges::into_rows) {
+            self.series.push(row);
+        }
         let Some(window) = self.window else { return self.series };
+        self.series.log = self.log.map(Sorter::finish);
         let [mut whole, mut inside] = [Window::ALL, window].map(|window| self.series.by_context_in(window));
         for (sums, sides) in [(&mut whole, 2), (&mut inside, 1)] {
             sums.resize(sums.len().max(self.by_context.len()), (0, 0));

@@ -1,6 +1,7 @@
 //! A selection grouped by a list of axes.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
@@ -54,7 +55,7 @@ impl Selection<'_> {
             is_same
         });
 
-        let mut builder = Builder::new(&self.profile.forest, by, recursion);
+        let mut builder = Builder::new(self, by, recursion);
         amounts.retain(|amount| amount.1 != 0);
         while let Some((key, value)) = amounts.pop() {
             builder.add(&groups[(key >> 32) as usize], key as u32, value);
@@ -68,7 +69,6 @@ impl Selection<'_> {
 
     /// The selected values, each under a key with its group in the upper half and its call stack's node in the lower.
     fn amounts(&self, with_stacks: bool, groups: usize, group_of: &[usize]) -> Vec<(u64, i64)> {
-        let forest = &self.profile.forest;
         let key = |group: usize, node: u32| (group as u64) << 32 | u64::from(node);
         if !with_stacks {
             return group_of
@@ -80,11 +80,7 @@ impl Selection<'_> {
         if groups == 1 {
             return self.by_node().map(|(node, sum)| (key(0, node), sum)).collect();
         }
-        let mut amounts = Vec::new();
-        self.for_each(|row, value| {
-            amounts.push((key(group_of[row.context as usize], forest.node_of(row.stack)), value))
-        });
-        amounts
+        self.by_key(|row| key(group_of[row.context as usize], self.shown_node(row.stack)))
     }
 
     /// The distinct values that contexts have on these axes, and which of them each context has.
@@ -103,6 +99,7 @@ impl Selection<'_> {
 }
 
 struct Builder<'a> {
+    selection: &'a Selection<'a>,
     forest: &'a Forest,
     by: &'a [Axis],
     recursion: Recursion,
@@ -113,9 +110,9 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(forest: &'a Forest, by: &'a [Axis], recursion: Recursion) -> Self {
-        let copies = vec![Vec::new(); by.len()];
-        Self { forest, by, recursion, nodes: vec![TreeNode::default()], copies, uncopied: Vec::new() }
+    fn new(selection: &'a Selection<'a>, by: &'a [Axis], recursion: Recursion) -> Self {
+        let (forest, copies) = (&selection.profile.forest, vec![Vec::new(); by.len()]);
+        Self { selection, forest, by, recursion, nodes: vec![TreeNode::default()], copies, uncopied: Vec::new() }
     }
 
     fn add(&mut self, keys: &[Key], code: u32, value: i64) {
@@ -145,8 +142,10 @@ impl<'a> Builder<'a> {
             path = self.forest.parent(path);
         }
         while let Some(node) = self.uncopied.pop() {
-            let label = self.forest.label(node, &self.by[level]);
-            end = self.earlier_turn(end, label).unwrap_or_else(|| self.push(end, label));
+            if !self.selection.hides(node, &self.by[level]) {
+                let label = self.forest.label(node, &self.by[level]);
+                end = self.earlier_turn(end, label).unwrap_or_else(|| self.push(end, label));
+            }
             self.copies[level][node as usize] = [base, end];
         }
         end
@@ -224,7 +223,9 @@ impl Tree {
             }
             current = node.first_child;
             while current == ROOT {
-                slot_of(node.label).into_iter().for_each(|slot| on_path[slot] -= 1);
+                if let Some(slot) = slot_of(node.label) {
+                    on_path[slot] -= 1;
+                }
                 current = node.next_sibling;
                 if node.parent == ROOT {
                     break;
@@ -238,6 +239,17 @@ impl Tree {
     /// The cost of the paths that hold a label which passes `test`.
     pub fn matched(&self, test: impl FnMut(LabelId) -> bool) -> i64 {
         self.outermost(test).map(|node| self.nodes[node as usize].total).sum()
+    }
+
+    /// The labels right above those that pass `test`, with the cost that lies there, the largest first.
+    pub fn callers_of(&self, labels: &Labels, test: impl FnMut(LabelId) -> bool) -> Vec<(LabelId, i64)> {
+        let mut costs = BTreeMap::new();
+        for node in self.outermost(test).map(|node| &self.nodes[node as usize]) {
+            *costs.entry(self.nodes[node.parent as usize].label).or_default() += node.total;
+        }
+        let mut costs: Vec<(LabelId, i64)> = costs.into_iter().filter(|(_, cost)| *cost != 0).collect();
+        costs.sort_by(|(a, a_cost), (b, b_cost)| b_cost.cmp(a_cost).then_with(|| labels.order(*a, *b)));
+        costs
     }
 
     /// The nodes whose label passes `test`, and none of whose ancestors' does.

@@ -75,7 +75,9 @@ fn names(sample: &Sample) -> String {
 fn expected(samples: &[Sample], path: impl Fn(&Sample) -> Option<String>) -> Paths {
     let mut paths = Paths::new();
     for sample in samples {
-        path(sample).into_iter().for_each(|path| *paths.entry(path).or_default() += sample.value);
+        if let Some(path) = path(sample) {
+            *paths.entry(path).or_default() += sample.value;
+        }
     }
     paths
 }
@@ -139,7 +141,7 @@ proptest! {
         let (profile, whole) = (load(&samples, Detail::Events), samples.iter().map(|s| s.value).sum::<i64>());
         let mut sum = 0;
         for query in [between(0, cut), between(cut, 200)] {
-            let (selection, summed) = (profile.select(&query).unwrap(), load(&samples, Detail::Sums(query.window(0).unwrap())));
+            let (selection, summed) = (profile.select(&query).unwrap(), load(&samples, Detail::Sums(query.window(ascribe_query::Window { from: 0, to: 0 }).unwrap())));
             let down = |profile: &Profile| {
                 paths(profile, profile.select(&query).unwrap().tree(&[Axis::Code], Recursion::Keep).outline(Direction::Down))
             };

@@ -2,7 +2,7 @@
 
 use ascribe_model::Diagnostic;
 
-use crate::{Options, SourceKind, Target};
+use crate::options::{Options, SourceKind, Target};
 
 pub(crate) fn notes(options: &Options) -> Vec<Diagnostic> {
     options.sources.iter().filter_map(|source| note(source, options)).collect()
@@ -19,7 +19,7 @@ fn note(source: &SourceKind, options: &Options) -> Option<Diagnostic> {
     // Probes can keep the JIT from removing an allocation. Mere slowness leaves the bytes as they are.
     let suffers = |other: &&SourceKind| match other {
         SourceKind::Calls => false,
-        SourceKind::Alloc => *source == SourceKind::Calls,
+        SourceKind::Alloc | SourceKind::NativeMemory => *source == SourceKind::Calls,
         other => *other != source,
     };
     let others = options.sources.iter().filter(suffers).map(SourceKind::to_string);

@@ -7,6 +7,7 @@ use ascribe_linux::bpf::StackCopier;
 use ascribe_linux::memory::ProcessMemory;
 use ascribe_linux::perf::{Counter, Event, EventSpec, Rate, Start};
 use ascribe_linux::proc::{self, KernelSymbols, ThreadFiles};
+use ascribe_linux::reach::{self, Reach};
 
 use crate::capture::{COMFORTABLE_RING, allocate_rings, explain_bpf_denial, explain_perf_denial, may_sample_kernel};
 
@@ -70,17 +71,19 @@ fn reading_memory() -> Result<String, String> {
             "process_vm_readv is refused ({error}), so Java frames have no names: allow it in the seccomp profile"
         ));
     }
-    let is_root = rustix::process::geteuid().is_root();
-    match proc::sysctl("kernel/yama/ptrace_scope") {
-        Some(3..) => Err("kernel.yama.ptrace_scope is 3, so Java frames have no names: boot with a lower value".into()),
-        Some(2) if !is_root => {
-            Err("kernel.yama.ptrace_scope is 2, so Java frames have no names: run with CAP_SYS_PTRACE".into())
-        }
-        Some(1) if !is_root => {
+    match (reach::try_reading(), proc::sysctl("kernel/yama/ptrace_scope")) {
+        (Ok(Reach::Everybody), _) => Ok("in launched programs and in those attached to".into()),
+        (Ok(Reach::Descendants), _) => {
             Err("only in launched programs: to attach, set kernel.yama.ptrace_scope to 0 or run with CAP_SYS_PTRACE"
                 .into())
         }
-        _ => Ok("in launched programs and in those attached to".into()),
+        (Ok(Reach::Nobody), Some(3..)) => {
+            Err("kernel.yama.ptrace_scope is 3, so Java frames have no names: boot with a lower value".into())
+        }
+        (Ok(Reach::Nobody), _) => {
+            Err("no other process may be read, so Java frames have no names: run with CAP_SYS_PTRACE".into())
+        }
+        (Err(error), _) => Err(format!("no process can be started to try it on ({error}): raise `ulimit -u`")),
     }
 }
 
@@ -99,8 +102,9 @@ fn java() -> Result<String, String> {
 
 /// The first says how `record` would sample.
 pub fn checks() -> Vec<Check> {
+    let java_frames = reading_memory();
     let (perf, agent) = (may_sample_kernel(), Listener::new(&Config::default()));
-    let bpf = StackCopier::load(1).map(drop).map_err(|error| explain_bpf_denial(&error));
+    let bpf = StackCopier::load(&proc::online_cpus(), None).map(drop).map_err(|error| explain_bpf_denial(&error));
     let sampling = match (&perf, &agent) {
         (Ok(_), _) => check("sampling", Ok(if bpf.is_ok() { "perf events with BPF" } else { "perf events" }.into())),
         (Err(error), Ok(_)) => check(
@@ -141,7 +145,7 @@ pub fn checks() -> Vec<Check> {
                 .map(|_| "can be loaded, for alloc, lock and a JVM's last samples".into())
                 .map_err(|error| error.to_string()),
         ),
-        check("Java frames", reading_memory()),
+        check("Java frames", java_frames),
         check("wall clock", wall),
         check("java", java()),
         check(

@@ -1,9 +1,10 @@
 //! Why a recording could not be made.
 
 use std::io;
+use std::path::PathBuf;
 
 use ascribe_linux::Pid;
-use ascribe_native::Platform;
+use ascribe_native::{Platform, arch};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -17,7 +18,11 @@ pub enum Error {
     NotAProcess { tid: Pid, pid: Pid },
     #[error("may not read process {0}: run as its user, or with CAP_SYS_PTRACE")]
     NoAccess(Pid),
-    #[error("cannot record {target}: it is {platform}, and ascribe can walk only x86-64 stacks")]
+    #[error("cannot record the cgroup {}: {why}", path.display())]
+    Cgroup { path: PathBuf, why: &'static str },
+    #[error("another recorder is writing to {}: stop it, or name another directory with -o", .0.display())]
+    FolderInUse(PathBuf),
+    #[error("cannot record {target}: it is {platform}, and ascribe can walk only {} stacks", arch::NAME)]
     Platform { target: String, platform: Platform },
     #[error("{what} needs perf events, and {why}")]
     PerfDenied { what: String, why: String },
@@ -25,8 +30,17 @@ pub enum Error {
     Counter { name: String, why: String },
     #[error("exact copies by BPF are not available: {0}; leave out --engine to have ascribe choose another way")]
     BpfDenied(String),
+    #[error(
+        "before Linux 5.9 and with nohz_full, sampling by signals could make the program's system calls fail, so it \
+         needs perf events: {0}"
+    )]
+    SignalsUnsafe(String),
     #[error("{what} needs the agent: {cause}")]
     Agent { what: String, cause: ascribe_attach::Error },
+    #[error("stopped while the JVM was compiling its code again, so nothing was recorded")]
+    StoppedWhileRecompiling,
+    #[error("ASCRIBE_LOG={0} is no filter: set it to a level, such as debug, or to pairs such as ascribe_jvm=trace")]
+    LogFilter(String),
     #[error(transparent)]
     Store(#[from] ascribe_store::Error),
     #[error("cannot {doing}: {cause}")]

@@ -5,8 +5,10 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use ascribe_calls::{Builder, Config, Filter};
 use ascribe_linux::Pid;
 use ascribe_linux::perf::Counter;
 
@@ -14,20 +16,37 @@ use ascribe_linux::perf::Counter;
 pub enum Target {
     Launch(Vec<OsString>),
     Attach(Pid),
+    /// The directory of a cgroup.
+    Cgroup(PathBuf),
 }
 
 impl Target {
-    /// The class of Spark's that the command line names.
-    pub(crate) fn spark_class(&self) -> Option<String> {
-        let words = match self {
+    fn words(&self) -> Vec<String> {
+        match self {
             Self::Launch(command) => command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
             Self::Attach(pid) => ascribe_linux::proc::command_line(*pid),
-        };
-        words.into_iter().find(|word| word.starts_with("org.apache.spark."))
+            Self::Cgroup(_) => Vec::new(),
+        }
+    }
+
+    /// Whether it names a class, or has opened a jar, of an engine that the agent has hooks for.
+    pub(crate) fn runs_engine(&self) -> bool {
+        const PARTS: [&str; 5] =
+            ["org.apache.spark.", "org.apache.flink.", "spark-core", "flink-runtime", "flink-dist"];
+        let mut words = self.words();
+        if let Self::Attach(pid) = self {
+            words.extend(ascribe_linux::proc::open_files(*pid).iter().map(|file| file.to_string_lossy().into_owned()));
+        }
+        let is_java = words.first().is_some_and(|program| program.ends_with("java"));
+        is_java && words.iter().any(|word| PARTS.iter().any(|part| word.contains(part)))
+    }
+
+    pub fn is_launched(&self) -> bool {
+        matches!(self, Self::Launch(_))
     }
 
     pub fn is_spark_executor(&self) -> bool {
-        self.spark_class().is_some_and(|class| class.ends_with("ExecutorBackend"))
+        self.words().iter().any(|word| word.starts_with("org.apache.spark.") && word.ends_with("ExecutorBackend"))
     }
 }
 
@@ -37,6 +56,7 @@ pub enum SourceKind {
     Wall,
     Alloc,
     Lock,
+    NativeMemory,
     Calls,
     Data,
     Accel,
@@ -48,11 +68,12 @@ pub enum SourceKind {
     },
 }
 
-const BUILT_IN: [SourceKind; 7] = [
+const BUILT_IN: [SourceKind; 8] = [
     SourceKind::Cpu,
     SourceKind::Wall,
     SourceKind::Alloc,
     SourceKind::Lock,
+    SourceKind::NativeMemory,
     SourceKind::Calls,
     SourceKind::Data,
     SourceKind::Accel,
@@ -65,6 +86,7 @@ impl fmt::Display for SourceKind {
             Self::Wall => "wall",
             Self::Alloc => "alloc",
             Self::Lock => "lock",
+            Self::NativeMemory => "nativemem",
             Self::Calls => "calls",
             Self::Data => "data",
             Self::Accel => ascribe_model::device::SOURCE,
@@ -89,7 +111,7 @@ impl FromStr for SourceKind {
         let counter = Counter::named(name).ok_or_else(|| {
             let events = Counter::generic_names().collect::<Vec<_>>().join(", ");
             format!(
-                "the sources are cpu, wall, alloc, lock, calls, data, accel, and the perf events that `perf list` names, such as {events}"
+                "the sources are cpu, wall, alloc, lock, nativemem, calls, data, accel, and the perf events that `perf list` names, such as {events}"
             )
         })?;
         Ok(Self::Counter { name: name.into(), counter, period: period.map(parse_period).transpose()? })
@@ -107,11 +129,20 @@ pub enum Engine {
     Signal,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// What stays of the finished chunks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    Chunks(usize),
+    /// Of the whole folder, with the chunk that is being written.
+    Bytes(u64),
+    Age(Duration),
+}
+
+#[derive(Clone, Debug)]
 pub struct Rotation {
     pub every: Duration,
-    /// How many finished chunks to keep. None keeps all.
-    pub keep: Option<usize>,
+    /// A chunk is deleted once it is past any of these.
+    pub keep: Vec<Keep>,
 }
 
 #[derive(Clone, Debug)]
@@ -122,7 +153,7 @@ pub struct Options {
     /// The mean number of bytes between allocation samples.
     pub alloc_interval: u64,
     /// How `-e calls` counts.
-    pub calls: ascribe_calls::Config,
+    pub calls: Config,
     /// The Java methods whose invocations are timed.
     pub spans: Vec<String>,
     pub output: PathBuf,
@@ -137,13 +168,42 @@ pub struct Options {
     pub rank: Option<i64>,
     /// What the caller knows to be wrong with this recording.
     pub warning: Option<ascribe_model::Diagnostic>,
-    /// Write no literal of a query: none in plans, generated source or the command line.
+    /// What the caller learns while it goes on. Each is moved into the current chunk.
+    pub later_warnings: Arc<Mutex<Vec<ascribe_model::Diagnostic>>>,
+    /// Write no literal of a query: none in plans or generated source.
     pub redact: bool,
+    /// Keep every argument of the command, in files that only their owner can read.
+    pub full_command: bool,
     /// Cut exact copies to a fragment's size as well, complete them by a live read, and count the wrong results.
     pub audit_live_reads: bool,
 }
 
 impl Options {
+    /// CPU time, every millisecond.
+    pub fn new(target: Target, output: PathBuf) -> Self {
+        Self {
+            target,
+            sources: vec![SourceKind::Cpu],
+            interval: Duration::from_millis(1),
+            alloc_interval: 0,
+            calls: Config { builder: Builder::Tree, budget: 0, filter: Filter::default() },
+            spans: Vec::new(),
+            output,
+            labels: BTreeMap::new(),
+            delay: Duration::ZERO,
+            duration: None,
+            rotation: None,
+            engine: None,
+            recompile: false,
+            rank: None,
+            warning: None,
+            later_warnings: Arc::default(),
+            redact: false,
+            full_command: false,
+            audit_live_reads: false,
+        }
+    }
+
     pub(crate) fn has(&self, source: &SourceKind) -> bool {
         self.sources.contains(source)
     }
@@ -156,8 +216,13 @@ impl Options {
         self.has(&SourceKind::Cpu) || self.has(&SourceKind::Wall)
     }
 
-    /// Nanoseconds between samples. It is a little off the round interval, so as not to lock onto a periodic program.
+    /// Nanoseconds between samples. It is a little off the round interval, which a program's own timers may share.
     pub(crate) fn period(&self) -> u64 {
         self.interval.as_nanos() as u64 / 1000 * 997
+    }
+
+    /// Whoever asks for few samples wants a low cost in all else too.
+    pub(crate) fn is_low_rate(&self) -> bool {
+        self.interval >= Duration::from_millis(10)
     }
 }

@@ -10,10 +10,10 @@ use ascribe_linux::{Pid, proc};
 use ascribe_native::Platform;
 use rustix::fs::{Access, access};
 
-use crate::Error;
+use crate::error::Error;
 
 pub(crate) fn of_process(pid: Pid) -> Option<Platform> {
-    Platform::of_file(&open_regular(&proc::directory(pid).ok()?.join("exe"))?)
+    Platform::of_file(&open_regular(&proc::living_directory(pid).ok()?.join("exe"))?)
 }
 
 /// Finds the program as `execvp` will.
@@ -25,5 +25,8 @@ pub(crate) fn of_command(name: &OsStr) -> Option<Platform> {
 }
 
 pub(crate) fn check(platform: Option<Platform>, target: String) -> Result<(), Error> {
-    platform.filter(|it| !it.is_x86_64()).map_or(Ok(()), |platform| Err(Error::Platform { target, platform }))
+    match platform {
+        Some(platform) if !platform.can_be_walked() => Err(Error::Platform { target, platform }),
+        _ => Ok(()),
+    }
 }

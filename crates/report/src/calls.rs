@@ -49,7 +49,9 @@ pub(crate) fn gaps(page: &mut Page, report: &Report) {
     if !gaps.is_empty() {
         page.heading("Not counted or timed");
     }
-    gaps.iter().take(MOST_LISTED).for_each(|gap| page.paragraph("  * ", gap.message, PLAIN));
+    for gap in gaps.iter().take(MOST_LISTED) {
+        page.paragraph("  * ", gap.message, PLAIN);
+    }
     if gaps.len() > MOST_LISTED {
         page.paragraph("    ", &format!("and {} more, which --verbose lists", gaps.len() - MOST_LISTED), DIM);
     }

@@ -105,13 +105,22 @@ pub(crate) fn render(page: &mut Page, summary: &Summary) {
         });
         table(page, ["time", "count", "bytes", "bandwidth", "queued"], "kind", rows.collect());
     }
+    if !summary.buffers.is_empty() {
+        page.heading("Buffers");
+        let rows = summary.buffers.iter().map(|it| {
+            let [sent, unchanged, read, size] =
+                [it.bytes_in, it.unchanged, it.bytes_out, it.size].map(|bytes| human(bytes, Unit::Bytes));
+            ([sent, unchanged, read, time(it.time), count(it.transfers), size], it.name.into(), path_text(&it.path))
+        });
+        table(page, ["in", "unchanged", "out", "time", "count", "size"], "buffer", rows.collect());
+    }
     if let Some(memory) = &summary.memory {
         let bytes = |value| human(value, Unit::Bytes);
-        page.heading(&format!(
-            "Device memory: {} at its peak, {} live at the end",
-            bytes(memory.all.peak),
-            bytes(memory.all.live)
-        ));
+        let (peak, live) = (bytes(memory.all.peak), bytes(memory.all.live));
+        page.heading(&match memory.is_timed {
+            true => format!("Device memory: {peak} at its peak, {live} live at the end"),
+            false => format!("Device memory: at least {peak} at its peak"),
+        });
         let rows = memory.paths.iter().map(|it| {
             let cells =
                 [bytes(it.usage.peak), bytes(it.usage.live), count(it.usage.allocations), bytes(it.usage.allocated)];

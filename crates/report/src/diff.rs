@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use ascribe_query::amount::{count, human, percent, share};
-use ascribe_query::diff::{Basis, Change, ChangedPath, Comparison, Row, Runs, Summary};
+use ascribe_query::diff::{Basis, Change, ChangedPath, Comparison, PlanChange, Row, Runs, Summary};
 use ascribe_query::{Axis, Limits, Query, QueryText};
 use serde::Serialize;
 
@@ -42,6 +42,11 @@ pub struct DiffReport<'c> {
     gate: Option<Gate>,
     /// For a growth, those that grow faster than the input.
     paths: Vec<ChangedPath>,
+    /// The same by operator, where the diff is by code and has queries.
+    operators: Vec<ChangedPath>,
+    plans: Vec<PlanChange>,
+    #[serde(skip)]
+    top: usize,
     methods: Vec<Row<'c>>,
     tree: Vec<Row<'c>>,
     #[serde(skip)]
@@ -49,7 +54,12 @@ pub struct DiffReport<'c> {
 }
 
 impl<'c> DiffReport<'c> {
-    pub fn new(comparison: &'c Comparison, query: &'c Query, options: &DiffOptions) -> Self {
+    pub fn new(
+        comparison: &'c Comparison,
+        by_operator: Option<&Comparison>,
+        query: &'c Query,
+        options: &DiffOptions,
+    ) -> Self {
         let (summary, limit) = (&comparison.summary, options.top.min(MAX_PATHS));
         let gate = options.fail_above.map(|threshold| {
             let regressions = comparison.regressions(threshold, limit.max(1));
@@ -62,7 +72,21 @@ impl<'c> DiffReport<'c> {
         let methods = comparison.names().into_iter().take(options.top).collect();
         let tree = comparison.tree(Limits { min_share: options.min_share, ..Limits::NONE }).into_iter().skip(1);
         let tree = tree.map(|row| Row { depth: row.depth.map(|depth| depth - 1), ..row }).collect();
-        Self { schema: SCHEMA, query: &query.text, summary, gate, paths, methods, tree, by: &query.by }
+        let operators = by_operator.map(|it| it.changed_paths(limit)).unwrap_or_default();
+        let (plans, top) = (comparison.plan_changes(), options.top);
+        Self {
+            schema: SCHEMA,
+            query: &query.text,
+            summary,
+            gate,
+            paths,
+            operators,
+            plans,
+            top,
+            methods,
+            tree,
+            by: &query.by,
+        }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -72,6 +96,7 @@ impl<'c> DiffReport<'c> {
     pub fn render(&self, terminal: Terminal) -> String {
         let mut page = Page::new(terminal);
         self.sides(&mut page);
+        self.queries(&mut page);
         if let Basis::Growth(factor) = self.summary.basis {
             page.heading(&format!("Contexts that grow faster than the input's {factor} times (own cost)"));
             self.paths(&mut page, &self.paths, "Nothing grows faster than the input.");
@@ -92,6 +117,22 @@ impl<'c> DiffReport<'c> {
         page.text
     }
 
+    fn queries(&self, page: &mut Page) {
+        if !self.plans.is_empty() {
+            page.heading("Plans that changed");
+        }
+        for PlanChange { query, changes } in self.plans.iter().take(self.top) {
+            page.paragraph("  * ", &format!("In \"{query}\": {}.", changes.join("; ")), PLAIN);
+        }
+        if self.plans.len() > self.top {
+            page.paragraph("    ", &format!("and {} more (--top)", self.plans.len() - self.top), DIM);
+        }
+        if !self.operators.is_empty() {
+            page.heading("Operators and expressions whose cost changed beyond noise");
+            self.paths(page, &self.operators, "");
+        }
+    }
+
     fn amount(&self, value: i64) -> String {
         human(value, self.summary.unit)
     }
@@ -102,7 +143,9 @@ impl<'c> DiffReport<'c> {
             let mean = if *runs > 1 { format!(", the mean of {runs} runs") } else { String::new() };
             let samples = if *samples > 0 { format!("{} samples", count(*samples)) } else { "not sampled".into() };
             page.paragraph(lead, &format!("{metric} {}{mean} ({samples})", self.amount(*total)), PLAIN);
-            warnings.iter().for_each(|warning| page.paragraph("  warning: ", warning, WARNING));
+            for warning in warnings {
+                page.paragraph("  warning: ", warning, WARNING);
+            }
         }
         if *basis == Basis::Absolute {
             let verdict = if change.significant { "beyond" } else { "within" };

@@ -78,6 +78,14 @@ impl Page {
         self.text.push('\n');
     }
 
+    /// The same, with as much of the note's start as fits, up to `longest`.
+    pub fn row_with_long_note(&mut self, cells: &str, name: &str, note: &str, longest: usize) {
+        const SHORTEST_NOTE: usize = 16;
+        let room = self.width.saturating_sub(cells.width() + printable(name).width() + 3).clamp(SHORTEST_NOTE, longest);
+        let end = note.char_indices().nth(room);
+        self.row(cells, name, &end.map_or(note.into(), |(end, _)| format!("{}…", &note[..end])), Style::new());
+    }
+
     fn styled(&mut self, text: &str, style: Style) {
         self.text += &if self.colour { format!("{style}{text}{style:#}") } else { text.into() };
     }

@@ -1,38 +1,47 @@
-//! Each query's final plan, and its stages.
+//! The plans of the queries that matter, and their stages.
 
 use ascribe_model::Unit;
 use ascribe_query::amount::{count, duration, human, percent, share};
-use ascribe_query::plans::{OperatorCost, Plan, StageCost};
+use ascribe_query::plans::{Expression, OperatorCost, Plan, StageCost};
 
 use crate::Report;
 use crate::page::Page;
 use crate::text::{DIM, PLAIN};
 
-/// Whatever `--top` says, so many plans are shown.
-const LEAST_PLANS: usize = 50;
+/// A plan is shown for each so many rows that `--top` allows a table.
+const ROWS_FOR_A_PLAN: usize = 5;
+/// With the default `--top`, a plan needs this share of all queries' cost.
+const LEAST_SHARE: f64 = 0.05;
+const DEFAULT_PLANS: usize = 3;
 const COLUMN: usize = 11;
 /// What a table leaves for its names.
 const NAME_ROOM: usize = 24;
 const LONGEST_DETAIL: usize = 70;
 const SHOWN_EXPRESSIONS: usize = 3;
-const LEAST_EXPRESSION: f64 = 0.05;
+/// Of its query.
+const LEAST_EXPRESSION: f64 = 0.02;
 
 pub(crate) fn section(page: &mut Page, report: &Report) {
-    let (shown, rest) = report.queries.split_at(report.queries.len().min(report.top.max(LEAST_PLANS)));
-    let mut shown = Vec::from_iter(shown);
-    shown.sort_by_key(|plan| plan.started.unwrap_or(i64::MAX));
+    let Some(job) = &report.job else { return };
+    let most = report.top.div_ceil(ROWS_FOR_A_PLAN);
+    let matters = |plan: &&Plan| most > DEFAULT_PLANS || share(plan.total, job.total) >= LEAST_SHARE;
+    let (shown, rest) = job.plans.split_at(job.plans.iter().take(most).take_while(matters).count().max(1));
     for plan in shown {
-        page.heading(plan.name);
-        let elapsed =
-            plan.elapsed.map_or("it had not ended".into(), |elapsed| format!("{} elapsed", duration(elapsed)));
+        let repeats = if plan.repeats > 1 { format!(", {} times", count(plan.repeats as i64)) } else { String::new() };
+        page.heading(&format!("{}{repeats}", plan.name));
+        let elapsed = match plan.elapsed {
+            Some(elapsed) => format!("; {} elapsed", duration(elapsed)),
+            None if plan.running => "; it had not ended".into(),
+            None => String::new(),
+        };
         let (cost, part) = (human(plan.total, report.unit), percent(share(plan.total, report.total)));
-        page.paragraph("", &format!("{}: {cost}, {part} of all; {elapsed}", report.metric), PLAIN);
+        page.paragraph("", &format!("{}: {cost}, {part} of all{elapsed}", report.metric), PLAIN);
         operators(page, report, plan);
         stages(page, report, &plan.stages);
     }
     if !rest.is_empty() {
         let cost = human(rest.iter().map(|plan| plan.total).sum(), report.unit);
-        page.heading(&format!("{} cheaper queries have {cost} in all (--top)", count(rest.len() as i64)));
+        page.heading(&format!("{} cheaper plans have {cost} in all (--top)", count(rest.len() as i64)));
     }
 }
 
@@ -44,7 +53,9 @@ fn cells(texts: &[String]) -> String {
 fn guides(operators: &[OperatorCost]) -> Vec<String> {
     let mut inputs = vec![Vec::new(); operators.len()];
     for (index, operator) in operators.iter().enumerate() {
-        operator.step.parent.into_iter().for_each(|parent| inputs[parent].push(index));
+        if let Some(parent) = operator.step.parent {
+            inputs[parent].push(index);
+        }
     }
     let (mut own, mut below) = (Vec::new(), Vec::<String>::new());
     for (index, operator) in operators.iter().enumerate() {
@@ -60,18 +71,9 @@ fn guides(operators: &[OperatorCost]) -> Vec<String> {
     own
 }
 
-/// Its costliest expressions, or else what it does.
 fn note(operator: &OperatorCost) -> String {
-    let expressions = operator.expressions.iter().map(|it| (it.name, share(it.total, operator.own)));
-    let costly = expressions.take(SHOWN_EXPRESSIONS).filter(|&(_, part)| part >= LEAST_EXPRESSION);
-    let mut notes = Vec::from_iter(costly.map(|(name, part)| format!("{name} {}", percent(part))));
     let detail = &operator.step.detail;
-    if notes.is_empty() && !detail.is_empty() {
-        let end = detail.char_indices().nth(LONGEST_DETAIL);
-        notes.push(end.map_or(detail.clone(), |(end, _)| format!("{}…", &detail[..end])));
-    }
-    notes.splice(..0, operator.step.fell_back.then(|| "not fused".into()));
-    notes.join(", ")
+    if operator.step.fell_back { format!("not fused, {detail}") } else { detail.clone() }
 }
 
 fn operators(page: &mut Page, report: &Report, plan: &Plan) {
@@ -93,7 +95,23 @@ fn operators(page: &mut Page, report: &Report, plan: &Plan) {
             operator.step.rows.map(count).unwrap_or_default(),
             if_costly(each.unwrap_or_default()),
         ];
-        page.row(&line(texts), &format!("{guides}{}", operator.step.name), &note(operator), PLAIN);
+        page.row_with_long_note(
+            &line(texts),
+            &format!("{guides}{}", operator.step.name),
+            &note(operator),
+            LONGEST_DETAIL,
+        );
+        let is_costly = |it: &&Expression| share(it.total, plan.total) >= LEAST_EXPRESSION;
+        for expression in operator.expressions.iter().take(SHOWN_EXPRESSIONS).filter(is_costly) {
+            let (part, cost) = (percent(share(expression.total, plan.total)), human(expression.total, report.unit));
+            let indent = guides.replace("├─", "│ ").replace("└─", "  ");
+            page.row(
+                &line([part, cost, String::new(), String::new(), String::new()]),
+                &format!("{indent}  {}", expression.name),
+                "",
+                DIM,
+            );
+        }
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ascribe_model::{RunInfo, Severity, SymbolKind, Unit, access, marker, metric};
+use ascribe_model::{Attributes, RunInfo, Severity, SymbolKind, Unit, access, marker, metric};
 use ascribe_query::calls::{self, PerCall};
 use ascribe_query::findings::{self, Finding};
+use ascribe_query::memory::MemoryOverTime;
 use ascribe_query::parallel::Parallelism;
-use ascribe_query::plans::Plan;
+use ascribe_query::plans::{Job, Plan};
 use ascribe_query::spans::SpanStatistics;
 use ascribe_query::spread::{self, Spread};
 use ascribe_query::variables::Variables;
@@ -19,12 +20,14 @@ use serde::Serialize;
 /// Raised when a field is removed or changes its meaning.
 const SCHEMA: u32 = 1;
 
-const BREAKDOWNS: [(&str, Axis); 5] = [
+const BREAKDOWNS: [(&str, Axis); 7] = [
     (metric::LATENCY, Axis::Attribute(access::LEVEL)),
     (metric::WALL, Axis::State),
     (metric::ALLOC, Axis::Class),
     (metric::LIVE, Axis::Class),
+    (metric::NATIVE_LIVE, Axis::Class),
     (metric::LOCK, Axis::Class),
+    (metric::PAUSE, Axis::Attribute(Attributes::OPERATION)),
 ];
 
 pub struct Options {
@@ -40,6 +43,8 @@ pub struct Report<'p> {
     schema: u32,
     pub(crate) runs: &'p [RunInfo],
     pub(crate) elapsed: Option<i64>,
+    /// Where `elapsed` begins, in nanoseconds since the Unix epoch.
+    pub(crate) start: Option<i64>,
     pub(crate) quality: &'p Quality,
     pub(crate) diagnostics: Vec<Diagnostic<'p>>,
     totals: &'p BTreeMap<String, i64>,
@@ -49,17 +54,22 @@ pub struct Report<'p> {
     pub(crate) total: i64,
     pub(crate) idle: i64,
     pub(crate) unfiltered: i64,
+    /// The same without the idle time that is folded away, so what `total` is a share of.
+    pub(crate) keepable: i64,
     pub(crate) findings: Vec<Finding>,
-    pub(crate) queries: Vec<Plan<'p>>,
+    pub(crate) job: Option<Job<'p>>,
+    queries: Vec<Plan<'p>>,
     #[serde(skip)]
     pub(crate) top: usize,
     pub(crate) methods: Vec<Row<'p>>,
+    pub(crate) inlined: Vec<crate::inlined::Inlined<'p>>,
     pub(crate) lines: Vec<Row<'p>>,
     pub(crate) tree: Vec<Row<'p>>,
     pub(crate) callers: Option<Vec<Row<'p>>>,
     pub(crate) tags: Vec<crate::tags::TagRow<'p>>,
     pub(crate) spans: Vec<SpanStatistics<'p>>,
     pub(crate) device: Option<ascribe_query::device::Summary<'p>>,
+    pub(crate) memory: Option<MemoryOverTime<'p>>,
     pub(crate) metrics: Vec<MetricTotal>,
     pub(crate) breakdowns: Vec<Breakdown<'p>>,
     pub(crate) spread: Vec<Spread<'p>>,
@@ -136,7 +146,9 @@ impl<'p> Report<'p> {
             let (calls, time) = if counts_calls { (&code, other) } else { (other, &code) };
             let figures = calls::per_method(calls, time, labels);
             let rows = report.methods.iter_mut().zip(code.costs(labels));
-            rows.for_each(|(row, (label, _))| row.per_call = figures[label.index()]);
+            for (row, (label, _)) in rows {
+                row.per_call = figures[label.index()];
+            }
         }
         let counts = other_code.filter(|_| !counts_calls);
         if let Some(text) = &options.callers {
@@ -163,12 +175,16 @@ impl<'p> Report<'p> {
         let lines = selection.tree(&[Axis::Line], Recursion::Keep);
         let is_hot_line = |row: &Row| row.line.is_some() && row.own != 0;
         report.lines = cost_rows(&lines, labels).filter(is_hot_line).take(options.top).collect();
+        report.job = selection.job(options.top);
         report.queries = selection.plans();
         report.findings = findings::find(profile, selection.window);
         report.tags = crate::tags::rows(profile, query);
         report.spans = profile.span_statistics(query).into_iter().take(options.top).collect();
         report.spread = spread::AXES.iter().filter_map(|axis| selection.spread_across(axis)).collect();
-        report.spread.iter_mut().for_each(|spread| spread.members.truncate(options.top));
+        for spread in &mut report.spread {
+            spread.members.truncate(options.top);
+        }
+        report.memory = profile.memory_over_time(selection.window);
         report.metrics = profile.metric_totals(query)?;
         report.breakdowns =
             BREAKDOWNS.iter().filter_map(|entry| breakdown(profile, query, entry, options.top)).collect();
@@ -183,18 +199,22 @@ impl<'p> Report<'p> {
 
     fn with_methods(selection: &Selection<'p>, query: &'p Query, code: &Tree, top: usize) -> Self {
         let (profile, sums) = (selection.profile, selection.sums());
-        let diagnostics = profile.diagnostics.iter().map(|diagnostic| Diagnostic {
+        let diagnostics = profile.diagnostics.iter().filter(|it| it.code != ascribe_model::Diagnostic::INLINED_METHODS);
+        let diagnostics = diagnostics.map(|diagnostic| Diagnostic {
             severity: diagnostic.severity,
             code: &diagnostic.code,
             message: &diagnostic.message,
             count: diagnostic.count,
         });
         let mut device = profile.device_summary(query, selection.window);
-        device.iter_mut().for_each(|device| device.truncate(top));
+        if let Some(device) = &mut device {
+            device.truncate(top);
+        }
         Self {
             schema: SCHEMA,
             runs: &profile.runs,
             elapsed: profile.span.map(|span| span.intersect(selection.window).length()),
+            start: profile.span.map(|span| span.intersect(selection.window).from),
             quality: &profile.quality,
             diagnostics: diagnostics.collect(),
             totals: &profile.totals,
@@ -204,16 +224,20 @@ impl<'p> Report<'p> {
             total: sums.kept,
             idle: sums.idle,
             unfiltered: sums.whole,
+            keepable: sums.keepable,
             findings: Vec::new(),
+            job: None,
             queries: Vec::new(),
             top,
             methods: cost_rows(code, &profile.labels).take(top).collect(),
+            inlined: crate::inlined::rows(profile, code, top),
             lines: Vec::new(),
             tree: Vec::new(),
             callers: None,
             tags: Vec::new(),
             spans: Vec::new(),
             device,
+            memory: None,
             metrics: Vec::new(),
             breakdowns: Vec::new(),
             spread: Vec::new(),

@@ -2,8 +2,10 @@
 
 use anstyle::{AnsiColor, Style};
 use ascribe_model::{Severity, Unit, metric};
+use ascribe_query::Window;
 use ascribe_query::amount::{count, duration, human, percent, share};
 use ascribe_query::calls::PerCall;
+use ascribe_query::moment::clock_range;
 use ascribe_query::text::command_line;
 
 use crate::call_tree::{self, Item};
@@ -50,10 +52,17 @@ pub fn summary(report: &Report, terminal: Terminal) -> String {
     if report.total != 0 && (is_about_time || report.variables.is_none() && device.is_none()) {
         let hot = report.methods.iter().take_while(|row| row.own != 0).count();
         table(&mut page, report, &report.methods[..hot], &format!("method ({})", report.metric));
+        crate::inlined::section(&mut page, report);
     }
-    report.variables.iter().for_each(|variables| crate::variables::table(&mut page, variables));
-    device.into_iter().for_each(|summary| crate::device::brief(&mut page, summary));
-    report.parallel.iter().for_each(|it| crate::parallel::section(&mut page, it));
+    if let Some(variables) = &report.variables {
+        crate::variables::table(&mut page, variables);
+    }
+    if let Some(summary) = device {
+        crate::device::brief(&mut page, summary);
+    }
+    if let Some(it) = &report.parallel {
+        crate::parallel::section(&mut page, it);
+    }
     page.text
 }
 
@@ -79,13 +88,18 @@ fn scope(page: &mut Page, report: &Report) {
     let amount = |value| human(value, report.unit);
     let mut text = format!("{}: {}", report.metric, amount(report.total));
     if let Some(elapsed) = report.elapsed {
-        text += &format!(" in {} elapsed", duration(elapsed));
+        let relation = if metric::LEVELS.contains(&report.metric) { "after" } else { "in" };
+        text += &format!(" {relation} {} elapsed", duration(elapsed));
     }
-    if report.total + report.idle != report.unfiltered {
-        let (part, options) = (percent(share(report.total, report.unfiltered)), command_line(&report.query.options()));
-        text += &format!(", {part} of the profile's {} ({options})", amount(report.unfiltered));
+    if report.total != report.keepable {
+        let (part, options) = (percent(share(report.total, report.keepable)), command_line(&report.query.options()));
+        text += &format!(", {part} of the profile's {} ({options})", amount(report.keepable));
     }
     page.paragraph("", &text, PLAIN);
+    let range = report.start.zip(report.elapsed).map(|(from, elapsed)| Window { from, to: from + elapsed });
+    if let Some(clock) = range.filter(|range| range.length() > 0).and_then(clock_range) {
+        page.paragraph("", &clock, DIM);
+    }
     if report.idle != 0 {
         let text = format!("{} of idle threads is folded away; --idle includes it.", amount(report.idle));
         page.paragraph("", &text, DIM);
@@ -94,12 +108,18 @@ fn scope(page: &mut Page, report: &Report) {
 
 fn why_empty(report: &Report) -> &'static str {
     match report.unfiltered {
+        0 if report.elapsed == Some(0) => "The range lies outside the recording.",
         0 => "Nothing was recorded for this metric. If the program ran only briefly, give it more work.",
         _ => "No event passes these filters.",
     }
 }
 
 fn costs(page: &mut Page, report: &Report) {
+    // Someone who names axes wants their tree first.
+    let has_axes = !report.query.by.is_empty() && report.query.by != ["code"];
+    if !has_axes {
+        crate::job::section(page, report);
+    }
     if !report.findings.is_empty() {
         page.heading("Findings");
     }
@@ -107,21 +127,27 @@ fn costs(page: &mut Page, report: &Report) {
         page.paragraph("  * ", &format!("{} {}", finding.sentence, finding.advice), PLAIN);
         page.paragraph("    ", &format!("See: {}", command_line(&finding.query.options())), DIM);
     }
-    // Someone who names axes wants their tree first.
-    let has_axes = !report.query.by.is_empty() && report.query.by != ["code"];
     if has_axes {
         page.heading(&format!("By {}", report.query.by.join(", then ")));
         tree(page, report, &report.tree, true);
     } else {
         crate::plans::section(page, report);
     }
-    report.variables.iter().for_each(|it| crate::variables::sections(page, it));
-    report.parallel.iter().for_each(|it| crate::parallel::section(page, it));
+    if let Some(it) = &report.variables {
+        crate::variables::sections(page, it);
+    }
+    if let Some(it) = &report.parallel {
+        crate::parallel::section(page, it);
+    }
+    crate::memory::section(page, report);
     crate::spread::section(page, report);
     crate::tags::render(page, report);
-    report.device.iter().for_each(|summary| crate::device::render(page, summary));
+    if let Some(summary) = &report.device {
+        crate::device::render(page, summary);
+    }
     page.heading("Hottest methods");
     table(page, report, &report.methods, "method");
+    crate::inlined::section(page, report);
     if !has_axes {
         page.heading("Call tree (a frame calls the one below it)");
         tree(page, report, &report.tree, true);

@@ -1,8 +1,8 @@
 //! The sections on variables: a table, the costliest in full, and the way back from lines.
 
 use ascribe_model::{Unit, metric};
-use ascribe_query::amount::{count, human, percent, share};
-use ascribe_query::variables::{Place, Share, ThreadShare, Variable, Variables};
+use ascribe_query::amount::{count, duration, human, percent, share};
+use ascribe_query::variables::{LEAST_PLACED, Place, Share, ThreadShare, Variable, Variables};
 
 use crate::page::Page;
 use crate::text::{DIM, PLAIN, cell};
@@ -58,6 +58,7 @@ fn meaning(variables: &Variables) -> String {
         metric::LATENCY => "Cycles that the hardware's sampled loads of each variable took.",
         metric::FIRST_TOUCH => "Page faults that first touched each variable.",
         metric::ALLOC => return "Bytes allocated for each variable.".into(),
+        metric::PEAK => return "The most bytes that each variable's blocks of 4 KiB or more took at once.".into(),
         metric::LIVE => return "Bytes of each variable that were never freed.".into(),
         other => return format!("The {other} of each variable."),
     };
@@ -89,7 +90,8 @@ fn describe(page: &mut Page, variable: &Variable, unit: Unit) {
     let callers = variable.path.split_last().map_or(&[][..], |(_, callers)| callers);
     let first_touch = variable.first_touch.as_ref().map(|touch| {
         let by = list(touch.threads.iter().map(|it| (thread(it), it.total)), touch.faults);
-        format!("about {} faults, by {by}, in {}", count(touch.faults), path(&touch.path))
+        let time = touch.time.map_or(String::new(), |time| format!(" that took {}", duration(time)));
+        format!("about {} faults{time}, by {by}, in {}", count(touch.faults), path(&touch.path))
     });
     let locality = [("local".into(), local), ("remote".into(), remote)];
     let ranks = variable.ranks.map(|it| {
@@ -98,6 +100,7 @@ fn describe(page: &mut Page, variable: &Variable, unit: Unit) {
     });
     let facts = [
         (if variable.storage == Some("stack") { "frame" } else { "allocated" }, path(callers)),
+        ("peak", variable.peak.map(|bytes| human(bytes, Unit::Bytes)).unwrap_or_default()),
         ("fields", named(&variable.fields, total)),
         ("lines", list(variable.lines.iter().map(|it| (function(&it.place), it.total)), total)),
         ("levels", named(&variable.levels, total)),
@@ -109,10 +112,24 @@ fn describe(page: &mut Page, variable: &Variable, unit: Unit) {
     for (title, text) in facts.iter().filter(|(_, text)| !text.is_empty()) {
         page.paragraph(&format!("  {title:<12} "), text, PLAIN);
     }
-    for (index, it) in threads.iter().filter(|it| !it.parts.is_empty()).enumerate() {
+    let placed = share(variable.placed, total);
+    if placed > 0.0 {
+        let verdict = if placed < LEAST_PLACED { ", which is too little to draw" } else { "" };
+        page.paragraph("  offsets      ", &format!("known for {} of its cost{verdict}", percent(placed)), PLAIN);
+    }
+    for (index, it) in threads.iter().filter(|it| !it.parts.is_empty() && placed >= LEAST_PLACED).enumerate() {
         let title = if index == 0 { "start to end" } else { "" };
-        let cells = format!("  {title:<12} {}{}  ", strip(&it.parts), cell(it.total, total, None));
+        let cells = format!("  {title:<12} {}{}  ", strip(&it.parts), cell(it.parts.iter().sum(), total, None));
         page.row(&cells, &thread(it), "", PLAIN);
+    }
+}
+
+fn ranking(page: &mut Page, title: &str, shares: &[Share], unit: Unit) {
+    if !shares.is_empty() {
+        page.heading(title);
+    }
+    for it in shares.iter().filter(|it| share(it.total, shares[0].total) >= NOTABLE) {
+        page.row(&format!("{:>9}  ", human(it.total, unit)), it.name, "", PLAIN);
     }
 }
 
@@ -120,7 +137,19 @@ pub(crate) fn sections(page: &mut Page, variables: &Variables) {
     page.heading(&format!("Variables ({})", variables.metric));
     table(page, variables);
     let is_described = |it: &&Variable| it.storage.is_some() && share(it.total, variables.total) >= NOTABLE;
-    variables.list.iter().filter(is_described).take(DESCRIBED).for_each(|it| describe(page, it, variables.unit));
+    for it in variables.list.iter().filter(is_described).take(DESCRIBED) {
+        describe(page, it, variables.unit);
+    }
+    let objects: Vec<_> = variables.objects.iter().filter(|it| share(it.total, variables.total) >= NOTABLE).collect();
+    if !objects.is_empty() {
+        page.heading("Objects and their members");
+    }
+    for object in objects {
+        let text = format!("{}  {}", object.name, named(&object.members, object.total));
+        page.paragraph(&format!("{}  ", cell(object.total, variables.total, Some(variables.unit))), &text, PLAIN);
+    }
+    ranking(page, "Page-fault time by variable", &variables.faults, Unit::Nanoseconds);
+    ranking(page, "Peak heap by variable", &variables.peaks, Unit::Bytes);
     page.heading("Lines and their variables");
     for line in &variables.lines {
         let text = format!("{}  {}", function(&line.place), named(&line.variables, line.total));

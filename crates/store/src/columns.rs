@@ -82,6 +82,12 @@ impl<'a> Columns<'a> {
         Ok(|row| column.value(row).to_owned())
     }
 
+    /// A column that is absent, or a null in it, reads as empty.
+    pub fn optional_text(&self, name: &str) -> Result<impl Fn(usize) -> String + use<'a>, String> {
+        let column = self.0.column_by_name(name).map(|_| self.typed::<StringArray>(name)).transpose()?;
+        Ok(move |row| column.filter(|it| it.is_valid(row)).map_or_else(String::new, |it| it.value(row).to_owned()))
+    }
+
     /// A text column that holds the names of an enum's variants.
     pub fn named<T>(
         &self,
@@ -93,10 +99,19 @@ impl<'a> Columns<'a> {
     }
 
     pub fn map(&self, name: &str) -> Result<impl Fn(usize) -> BTreeMap<String, String> + use<'a>, String> {
-        let column = self.required::<MapArray>(name)?;
+        self.required::<MapArray>(name)?;
+        self.optional_map(name)
+    }
+
+    /// A column that is absent reads as empty.
+    pub fn optional_map(&self, name: &str) -> Result<impl Fn(usize) -> BTreeMap<String, String> + use<'a>, String> {
         let texts = |array: &'a ArrayRef| array.as_any().downcast_ref::<StringArray>().ok_or_else(|| mistyped(name));
-        let (keys, values, offsets) = (texts(column.keys())?, texts(column.values())?, column.value_offsets());
+        let parts = match self.0.column_by_name(name).map(|_| self.typed::<MapArray>(name)).transpose()? {
+            Some(column) => Some((texts(column.keys())?, texts(column.values())?, column.value_offsets())),
+            None => None,
+        };
         Ok(move |row: usize| {
+            let Some((keys, values, offsets)) = parts else { return BTreeMap::new() };
             let entries = offsets[row] as usize..offsets[row + 1] as usize;
             entries.map(|entry| (keys.value(entry).to_owned(), values.value(entry).to_owned())).collect()
         })

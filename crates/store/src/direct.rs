@@ -29,7 +29,10 @@ impl DirectWriter {
     }
 
     pub fn append(&mut self, batch: &Batch) -> Result<(), Error> {
-        TABLES.iter().zip(&mut self.files).try_for_each(|(table, file)| file.write(&(table.encode)(batch)))
+        for (table, file) in TABLES.iter().zip(&mut self.files) {
+            file.write(&(table.encode)(batch))?;
+        }
+        Ok(())
     }
 
     pub fn finish(mut self, info: RunInfo) -> Result<(), Error> {
@@ -44,8 +47,12 @@ impl Drop for DirectWriter {
         let _ = fs::remove_file(self.dir.join(journal::FILE));
         if !self.is_finished {
             let tables = TABLES.iter().map(|table| path_of(&self.dir, table));
-            tables.flat_map(|path| [draft_of(&path), path]).for_each(|path| _ = fs::remove_file(path));
-            let _ = self.was_created.then(|| fs::remove_dir(&self.dir));
+            for path in tables.flat_map(|path| [draft_of(&path), path]) {
+                let _ = fs::remove_file(path);
+            }
+            if self.was_created {
+                let _ = fs::remove_dir(&self.dir);
+            }
         }
     }
 }

@@ -26,6 +26,8 @@ pub enum Error {
     NewerFormat { path: PathBuf, version: u64 },
     #[error("{} is damaged ({cause}): copy the profile again, or record a new one", path.display())]
     Damaged { path: PathBuf, cause: String },
+    #[error("out of memory while reading {}: raise this process's limit (ulimit -v)", .0.display())]
+    OutOfMemory(PathBuf),
 }
 
 impl Error {
@@ -38,6 +40,10 @@ impl Error {
     }
 
     pub(crate) fn damaged(path: &Path, cause: impl Display) -> Self {
+        // zstd allocates by itself, and fails alike for lack of memory and for bad data.
+        if io::Error::last_os_error().kind() == io::ErrorKind::OutOfMemory {
+            return Self::OutOfMemory(path.into());
+        }
         Self::Damaged { path: path.into(), cause: cause.to_string() }
     }
 

@@ -1,6 +1,7 @@
 //! The profile on disk: an Arrow IPC journal while it is recorded, Parquet tables once it is sealed.
 //! docs/format.md describes the files.
 
+pub mod chunks;
 mod columns;
 mod direct;
 mod error;

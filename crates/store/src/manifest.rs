@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use ascribe_model::RunInfo;
@@ -62,7 +63,9 @@ impl Manifest {
         let write = || -> io::Result<()> {
             // Never through a link that another user has put there.
             let _ = fs::remove_file(dir.join(DRAFT));
-            let mut draft = File::create_new(dir.join(DRAFT))?;
+            // A folder's default ACL would override a umask.
+            let mode = if self.run.full_command { 0o600 } else { 0o666 };
+            let mut draft = File::options().write(true).create_new(true).mode(mode).open(dir.join(DRAFT))?;
             draft.write_all(format!("{}\n", serde_json::to_string_pretty(self)?).as_bytes())?;
             if sync {
                 draft.sync_data()?;

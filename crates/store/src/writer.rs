@@ -76,7 +76,9 @@ impl Writer {
         let mut files: Vec<_> =
             TABLES.iter().map(|table| TableWriter::create(&self.dir, table)).collect::<Result<_, _>>()?;
         while let Some(tables) = journal.next_tables()? {
-            files.iter_mut().zip(&tables).try_for_each(|(file, rows)| file.write(rows))?;
+            for (file, rows) in files.iter_mut().zip(&tables) {
+                file.write(rows)?;
+            }
         }
         self.manifest.seal(&self.dir, files, sync)?;
         fs::remove_file(&path).map_err(|cause| Error::unwritable(&path, cause))

@@ -51,7 +51,14 @@ fn batch(time: i64) -> Batch {
         events: vec![bare, full],
         diagnostics: vec![Diagnostic::warning("code", "message")],
         totals: vec![Total::new("total", 9)],
-        queries: vec![QueryRun { name: "query".into(), driver: 7, started: 1, ended: 2 }],
+        queries: vec![QueryRun {
+            name: "query".into(),
+            title: "etl.py:4".into(),
+            driver: 7,
+            started: 1,
+            ended: 2,
+            is_running: true,
+        }],
         stages: vec![StageRun {
             name: "stage".into(),
             work: StageWork { tasks: 3, spilled: 4, gc: 5, ..StageWork::default() },
@@ -65,7 +72,9 @@ fn batch(time: i64) -> Batch {
 
 fn write(dir: &Path, batches: i64) -> Writer {
     let mut writer = Writer::create(dir, &RunInfo { started: batches, ..RunInfo::default() }).unwrap();
-    (0..batches).for_each(|time| writer.append(&batch(time)).unwrap());
+    for time in 0..batches {
+        writer.append(&batch(time)).unwrap();
+    }
     writer
 }
 

@@ -26,7 +26,7 @@ typedef struct {
     void (*count_rows)(ascribe_tag tag, uint64_t rows);
 } ascribe_tags_functions;
 
-#if defined(__linux__) && defined(__x86_64__) && defined(__GLIBC__)
+#if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__)) && defined(__GLIBC__)
 
 /* Under names of their own, so that no feature macro is needed, and weak, so that a static program still links. */
 static char *ascribe_getenv(const char *) __attribute__((weakref("secure_getenv")));

@@ -9,9 +9,17 @@
 //! filter.count_rows(kept as u64);
 //! ```
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64", not(target_feature = "crt-static")))]
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    not(target_feature = "crt-static")
+))]
 mod agent;
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64", not(target_feature = "crt-static"))))]
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    not(target_feature = "crt-static")
+)))]
 mod agent {
     pub fn functions() -> Option<&'static crate::Functions> {
         None

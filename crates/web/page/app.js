@@ -78,12 +78,12 @@ async function draw(view, setting) {
   try {
     const scene = { ...setting, sums: await setting.ask("sums", {}, setting.query) };
     const { about, sums } = scene;
-    const isBlank = sums.unfiltered === 0 || (sums.total === 0 && !view.showsTime);
+    const isBlank = !view.compares && (view.showsTime ? holdsNothing(scene) : sums.total === 0);
     const [content, strip] = await Promise.all([
       isBlank ? whyBlank(scene) : view.render(scene),
       about.span &&
         !view.showsTime &&
-        sums.unfiltered !== 0 &&
+        !holdsNothing(scene) &&
         activityChart(scene, about.span, { height: 34, gutter: 0 }),
     ]);
     return { content, strip, sums };
@@ -92,11 +92,23 @@ async function draw(view, setting) {
   }
 }
 
+/**
+ * A level may be back at zero by the end.
+ * @param {Scene} scene
+ */
+function holdsNothing({ about, sums }) {
+  return sums.unfiltered === 0 && sums.idle === 0 && !about.levels.includes(sums.metric);
+}
+
 /** @param {Scene} scene */
-function whyBlank({ state, sums }) {
-  if (sums.unfiltered === 0) {
+function whyBlank(scene) {
+  const { about, state, sums } = scene;
+  if (holdsNothing(scene)) {
+    const others = about.metrics.filter((metric) => metric !== sums.metric && metric !== "samples");
     return message(
-      `This profile is empty: it holds no ${sums.metric}. If the program ran only briefly, give it more work.`,
+      others.length > 0
+        ? `This profile holds no ${sums.metric}. Its other metrics are ${others.join(", ")}.`
+        : `This profile is empty: it holds no ${sums.metric}. If the program ran only briefly, give it more work.`,
     );
   }
   if (sums.idle !== 0)

@@ -73,3 +73,32 @@ export function pattern(option, text) {
     throw new Error(`bad regular expression for ${option}: ${/** @type {Error} */ (cause).message}`, { cause });
   }
 }
+
+/**
+ * Names hold `$`, `(` and `[`. So a text that occurs in one is taken as it is, and only another as a pattern.
+ * @param {string} text
+ * @param {string[]} names
+ * @returns {(name: string) => boolean}
+ */
+export function searchTest(text, names) {
+  const asItIs = (/** @type {string} */ name) => name.includes(text);
+  if (names.some(asItIs)) return asItIs;
+  try {
+    const expression = pattern("the search", text);
+    return (name) => expression.test(name);
+  } catch {
+    return asItIs;
+  }
+}
+
+/**
+ * Nothing for times that count from a boot or from a program's start, as those of some tools do.
+ * @param {number} origin In milliseconds since the epoch.
+ * @param {import("./types.js").Range} range
+ */
+export function clockRange(origin, { from, to }) {
+  if (origin < Date.UTC(2000, 0)) return undefined;
+  const format = new Intl.DateTimeFormat("sv-SE", { dateStyle: "short", timeStyle: "medium" });
+  const [start, end] = [from, to].map((time) => format.format(origin + time / 1e6));
+  return `${start} to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end}`;
+}

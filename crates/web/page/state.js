@@ -54,6 +54,7 @@ export class State {
       span: this.get("span"),
       "slower-than": this.get("slower-than"),
       idle: this.has("idle"),
+      java: this.has("java"),
     };
   }
 
@@ -69,6 +70,7 @@ export class State {
     // A path of labels means nothing in another shape of tree.
     if (["by", "invert", "fold"].some((key) => key in changes))
       ["zoom", "toggled"].forEach((key) => parameters.delete(key));
+    if ("frame" in changes) ["file", "at"].forEach((key) => parameters.delete(key));
     for (const [key, value] of Object.entries(changes)) {
       parameters.delete(key);
       for (const item of [value].flat()) if (item) parameters.append(key, item === true ? "1" : String(item));
@@ -102,4 +104,26 @@ export function zoomTo(labels) {
  */
 export function asChanges(query) {
   return { ...query, by: query.by?.join(",") };
+}
+
+/**
+ * Picks a function for the views that are about one, and its line if the label has one.
+ * @param {Pick<import("./types.js").Label, "name" | "file" | "line">} label
+ * @returns {Changes}
+ */
+export function pickFrame({ name, file, line }) {
+  return { frame: name, file, at: line };
+}
+
+/** @param {string} axis */
+export function isCallStack(axis) {
+  return axis === "code" || axis === "line";
+}
+
+/**
+ * Whether a frame's own cost is in none of its children. Under `code,thread` it is divided among threads.
+ * @param {Query} query
+ */
+export function hasSelf({ by = [] }) {
+  return !by.slice(0, -1).some(isCallStack);
 }

@@ -13,6 +13,7 @@
  * @property {string | null} [span]
  * @property {string | null} [slower-than]
  * @property {boolean} [idle]
+ * @property {boolean} [java]
  */
 
 /** @typedef {"nanoseconds" | "bytes" | "count" | "microjoules"} Unit */
@@ -21,17 +22,18 @@
 /** @typedef {{ name: string, values: number[] }} Lane */
 /** @typedef {{ name: string, tid: number, process: string }} Thread */
 /** @typedef {{ rule: string, sentence: string, saving: number, advice: string, view: string, query: Query }} Finding */
-/** @typedef {[depth: number, label: number, total: number, self: number]} OutlineRow */
+/** @typedef {[depth: number, label: number, total: number, self: number, matchedBelow?: number]} OutlineRow */
 /** @typedef {{ calls?: number, self_per_call?: number, total_per_call?: number }} PerCall */
 /** @typedef {{ label: Label, self: number, total: number, calls?: PerCall | null }} CostRow */
 /** @typedef {{ range: Range, buckets: number }} Chart */
-/** @typedef {{ total: number, values: number[], states: (number | null)[] }} TrackLane */
+/** @typedef {[firstBucket: number, lockClass: string, frame: string]} Wait */
+/** @typedef {{ total: number, values: number[], states: (number | null)[], waits: Wait[] }} TrackLane */
 /** @typedef {{ name: string } & Record<"count" | "total" | "p50" | "p99" | "max", number>} SpanStatistics */
 /** @typedef {Range & { depth: number, count: number, name: string, longest: number }} SpanMark */
 /** @typedef {{ thread: Thread, marks: SpanMark[] }} SpanLane */
 /** @typedef {{ metric: string, unit: Unit, range: Range | null, total: number, idle: number, unfiltered: number }} Sums */
 /** @typedef {Record<"before" | "after" | "delta" | "noise", number> & { significant: boolean }} Change */
-/** @typedef {Label & { depth: number, self: Change, total: Change }} DiffRow */
+/** @typedef {Label & { depth: number, repeats?: string[], self: Change, total: Change }} DiffRow */
 /**
  * @typedef {{ metric: string, unit: Unit, basis: string, denominator: number, change: Change }
  *   & Record<"before" | "after", { runs: number, warnings: string[] }>} DiffSummary
@@ -57,6 +59,9 @@
  * @property {string[]} notes
  * @property {string[]} metrics The default first.
  * @property {string[]} axes
+ * @property {string[]} levels The metrics whose value is that at the end of a range.
+ * @property {boolean} java Whether it has frames of Java.
+ * @property {number} origin In milliseconds since the epoch.
  * @property {Range | null} span
  * @property {number} resolution
  */
@@ -75,14 +80,14 @@
  * @property {{}} spans
  * @property {Chart} spanLanes
  * @property {Chart & { limit: number }} tracks
- * @property {{ direction: "down" | "up", fold?: boolean, around?: string, zoom?: number[], minShare: number,
- *   maxRows: number, search?: string }} outline
+ * @property {{ direction: "down" | "up", fold?: boolean, around?: string, file?: string, zoom?: number[],
+ *   minShare: number, maxRows: number, search?: string }} outline
  * @property {{ sort: string, reverse?: boolean, limit: number, search?: string }} costs
  * @property {{ normalise: boolean }} diff
  * @property {{ name: string }} plan
  * @property {Chart & { name: string }} operators
  * @property {{ file: string }} lines
- * @property {{ frame: string }} source
+ * @property {{ frame: string, file?: string }} source
  */
 
 /**
@@ -90,7 +95,8 @@
  * @property {About} about
  * @property {Sums} sums
  * @property {{ name: string, unit: Unit, total: number }[]} metrics
- * @property {{ list: Finding[], fixed: boolean }} findings `fixed` if they do not follow the time range.
+ * @property {{ list: Finding[], absence: string, fixed: boolean }} findings `absence` stands in for an empty list.
+ *   `fixed` if they do not follow the time range.
  * @property {{ path: Pick<Label, "name" | "file" | "line">[], statement: string | null, overTime: number[][],
  *   threads: { tid: number, rank: number | null, parts: number[] }[] }} positions Of one variable, by its equal parts.
  * @property {Lane[]} split Each has one value.
@@ -131,6 +137,7 @@
  * @property {string} id
  * @property {string} title
  * @property {boolean} [showsTime] It has its own chart over time, and needs no strip above it.
+ * @property {boolean} [compares] It shows the base too, so it has something to show where the profile has nothing.
  * @property {(about: About) => boolean} [suits] Whether the profile has what it shows. Without this, every one has.
  * @property {(scene: Scene) => Promise<HTMLElement>} render
  */

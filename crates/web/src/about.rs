@@ -1,8 +1,8 @@
 //! What the page needs to know once about a profile.
 
-use ascribe_model::{Severity, Status, Track};
+use ascribe_model::{Severity, Status, SymbolKind, Track, metric};
 use ascribe_query::amount::count;
-use ascribe_query::{Profile, Window};
+use ascribe_query::{LabelId, Profile, Window};
 use serde::Serialize;
 
 use crate::Base;
@@ -37,6 +37,12 @@ pub(crate) struct About<'p> {
     pub notes: Vec<String>,
     pub metrics: Vec<&'p str>,
     axes: Vec<String>,
+    /// The metrics whose value is that at a range's end.
+    levels: &'static [&'static str],
+    /// Whether it has frames of Java, so that hiding the native ones leaves something.
+    java: bool,
+    /// In milliseconds since the epoch.
+    origin: f64,
     pub span: Option<Range>,
     /// Nanoseconds below which a chart would show the sampling, and not the program.
     pub resolution: i64,
@@ -46,6 +52,7 @@ impl<'p> About<'p> {
     pub fn new(profile: &'p Profile, title: &'p str, base: Option<&'p Base>) -> Self {
         let messages = |severity| {
             let matching = profile.diagnostics.iter().filter(|diagnostic| diagnostic.severity == severity);
+            let matching = matching.filter(|diagnostic| diagnostic.code != ascribe_model::Diagnostic::INLINED_METHODS);
             let texts = matching.map(|diagnostic| match diagnostic.count {
                 ..=1 => diagnostic.message.clone(),
                 times => format!("{} ({} times)", diagnostic.message, count(times)),
@@ -61,6 +68,10 @@ impl<'p> About<'p> {
             notes: messages(Severity::Info),
             metrics: profile.metrics(),
             axes: profile.axes().iter().map(ToString::to_string).collect(),
+            levels: &metric::LEVELS,
+            java: (0..profile.labels.count() as u32)
+                .any(|id| profile.labels.get(LabelId(id)).kind == Some(SymbolKind::Java)),
+            origin: profile.origin as f64 / 1e6,
             span: Range::of(profile, Window::ALL),
             resolution: profile.runs.iter().map(|run| run.interval).max().unwrap_or(0).max(1),
         }

@@ -1,7 +1,9 @@
 //! The profile in the viewer, compared with an earlier one.
 
+use std::collections::BTreeSet;
+
 use ascribe_query::diff::{Basis, Diff, Side};
-use ascribe_query::{Axis, Limits, Profile, Query, QueryError, QueryText};
+use ascribe_query::{Axis, Limits, Profile, Query, QueryError, QueryText, pattern};
 use serde_json::{Value, json};
 
 /// Deep enough to zoom in some way, since the page does that by itself.
@@ -19,11 +21,20 @@ pub struct Base {
 
 impl Base {
     pub(crate) fn answer(&self, profile: &Profile, query: &Query, normalise: bool) -> Result<Value, QueryError> {
-        let query = query.with_metric(profile.select(query)?.metric);
+        let query = with_threads_by_name(profile, &query.with_metric(profile.select(query)?.metric))?;
         let mut diff = Diff::new(&query, if normalise { Basis::Normalised } else { Basis::Absolute });
         let after = if self.after.is_empty() { std::slice::from_ref(profile) } else { &self.after };
-        self.before.iter().try_for_each(|run| diff.add(Side::Before, run))?;
-        after.iter().try_for_each(|run| diff.add(Side::After, run))?;
+        for run in &self.before {
+            diff.add(Side::Before, run).map_err(|error| match error {
+                QueryError::Metric { name, present } => {
+                    QueryError::BaseMetric { title: self.title.clone(), name, present }
+                }
+                error => error,
+            })?;
+        }
+        for run in after {
+            diff.add(Side::After, run)?;
+        }
         Ok(diff.compare().map_or(Value::Null, |comparison| {
             let names: Vec<_> = comparison.names().into_iter().take(MAX_NAMES).collect();
             json!({ "summary": comparison.summary, "tree": comparison.tree(TREE), "names": names, "fixed": false })
@@ -33,8 +44,13 @@ impl Base {
     /// For an exported file: each metric that both sides have, on the query's axes and by operator.
     pub(crate) fn answers(&self, profile: &Profile, query: &Query) -> Result<Vec<Value>, QueryError> {
         let mut groupings = vec![query.by.clone()];
-        if profile.axes().contains(&Axis::Operator) && query.by != [Axis::Operator] {
-            groupings.push(vec![Axis::Operator]);
+        // The table of changes ends its paths in the code, where self time is.
+        let up_to_code = query.by.iter().position(Axis::is_call_stack).map(|level| query.by[..=level].to_vec());
+        let by_operator = profile.axes().contains(&Axis::Operator).then(|| vec![Axis::Operator]);
+        for by in [up_to_code, by_operator].into_iter().flatten() {
+            if !groupings.contains(&by) {
+                groupings.push(by);
+            }
         }
         // Its failure is the user's to know, unlike that of the other metrics.
         self.answer(profile, query, false)?;
@@ -49,4 +65,17 @@ impl Base {
         }
         Ok(answers)
     }
+}
+
+/// A thread has another id in each run, so the threads that were picked by id are compared by their names.
+fn with_threads_by_name(profile: &Profile, query: &Query) -> Result<Query, QueryError> {
+    let mut text = query.text.clone();
+    for condition in &mut text.conditions {
+        let Some(ids) = condition.strip_prefix("tid=") else { continue };
+        let ids = pattern("--where", ids)?;
+        let picked = profile.tracks().filter(|track| ids.is_match(&track.tid.to_string()));
+        let names: BTreeSet<_> = picked.map(|track| regex::escape(&track.name)).collect();
+        *condition = format!("thread=^({})$", Vec::from_iter(names).join("|"));
+    }
+    Query::parse(text)
 }

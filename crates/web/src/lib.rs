@@ -7,6 +7,7 @@ mod assets;
 mod diff;
 pub mod html;
 mod plans;
+mod quoted_sources;
 mod server;
 mod snapshot;
 mod sources;

@@ -39,7 +39,11 @@ pub(crate) fn describe<'p>(profile: &'p Profile, query: &str) -> Described<'p> {
     let (starts, ends) = (shape.runs.iter().map(|run| run.started), shape.runs.iter().map(|run| run.ended));
     let offset = |time: i64| time.saturating_sub(profile.origin);
     Described {
-        range: starts.min().zip(ends.max()).map(|(from, to)| Range { from: offset(from), to: offset(to) }),
+        range: starts
+            .min()
+            .zip(ends.max())
+            .filter(|_| !shape.is_running())
+            .map(|(from, to)| Range { from: offset(from), to: offset(to) }),
         elapsed: shape.elapsed(),
         steps: &shape.steps,
         stages: &shape.stages,

@@ -8,19 +8,17 @@ use ascribe_query::device;
 use ascribe_query::findings::{self, Finding};
 use ascribe_query::spans::SpanStatistics;
 use ascribe_query::text::command_line;
-use ascribe_query::{Axis, Key, LabelId, Profile, Query, QueryError, QueryText, Recursion, Selection};
+use ascribe_query::{Axis, Key, LabelId, Profile, Query, QueryError, QueryText, Row, Selection};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::about::{About, Range, Thread};
+use crate::quoted_sources::QuotedSources;
 use crate::sources::Found;
 use crate::{Base, Sources, spans};
 
 /// Equal events are merged within a slice of time, of which there are at least this many, and under ten times more.
 const MIN_SLICES: i64 = 2_000;
-/// Before compression. The costliest files come first.
-const SOURCE_BYTES: usize = 1_500_000;
-const SOURCE_FILES: usize = 200;
 /// Beyond this many, neighbouring commands of a device are merged.
 const COMMANDS: usize = 50_000;
 
@@ -28,11 +26,10 @@ const COMMANDS: usize = 50_000;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Snapshot<'p> {
     about: About<'p>,
-    /// In milliseconds since the epoch.
-    origin: f64,
     /// The metric and axes to open with.
     start: QueryText,
     findings: Vec<Finding>,
+    absence: String,
     plans: BTreeMap<&'p str, crate::plans::Described<'p>>,
     diffs: Vec<serde_json::Value>,
     spans: Vec<SpanStatistics<'p>>,
@@ -58,11 +55,16 @@ struct Labels {
 }
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Nodes {
     /// How far before the node its parent is. Node 0 is the parent of the roots.
     back: Vec<u32>,
     /// With its line.
     label: Vec<u32>,
+    /// The label of the program's own frame on its path.
+    own: Vec<u32>,
+    /// The node of the stacks of which `--java` leaves nothing.
+    no_java: u32,
 }
 
 #[derive(Default, Serialize)]
@@ -126,8 +128,8 @@ impl<'p> Snapshot<'p> {
         base: Option<&'p Base>,
     ) -> Result<Self, QueryError> {
         let selection = profile.select(query)?;
-        let QueryText { metric: first_metric, by, idle, .. } = query.text.clone();
-        let filters = QueryText { metric: None, by: Vec::new(), idle: false, ..query.text.clone() };
+        let QueryText { metric: first_metric, by, idle, java, .. } = query.text.clone();
+        let filters = QueryText { metric: None, by: Vec::new(), idle: false, java: false, ..query.text.clone() };
         let mut about = About::new(profile, title, base);
         about.span = Range::of(profile, selection.window);
         let slice = 10_i64.pow((about.span.map_or(0, |span| span.to - span.from) / MIN_SLICES).max(1).ilog10());
@@ -145,17 +147,19 @@ impl<'p> Snapshot<'p> {
         if names.contains(&metric::CPU) || names.contains(&metric::WALL) {
             names.retain(|&name| name != metric::SAMPLES);
         }
-        let (mut packer, mut series) = (Packer::new(profile), Vec::new());
+        let (mut packer, mut series, mut quoted) = (Packer::new(profile), Vec::new(), QuotedSources::default());
         for name in names {
-            series.push(packer.series(&profile.select(&with_idle.with_metric(name))?, slice));
+            let selection = profile.select(&with_idle.with_metric(name))?;
+            series.push(packer.series(&selection, slice));
+            quoted.add(&selection);
         }
         let (contexts, threads) = packer.contexts();
         Ok(Self {
             about,
-            origin: profile.origin as f64 / 1e6,
-            start: QueryText { metric: first_metric, by, idle, ..QueryText::default() },
+            start: QueryText { metric: first_metric, by, idle, java, ..QueryText::default() },
             diffs: base.map_or(Ok(Vec::new()), |base| base.answers(profile, query))?,
             findings: findings::find(profile, selection.window),
+            absence: findings::absence(profile, selection.window),
             plans: crate::plans::exported(&selection),
             spans: profile.span_statistics(query),
             device: profile.device_summary(query, selection.window),
@@ -167,7 +171,7 @@ impl<'p> Snapshot<'p> {
             nodes: packer.nodes,
             contexts,
             series,
-            sources: costliest_sources(&selection, sources),
+            sources: quoted.read(profile, sources),
         })
     }
 }
@@ -180,10 +184,11 @@ impl<'p> Packer<'p> {
             label_numbers: FxHashMap::default(),
             labels: Labels::default(),
             node_numbers: FxHashMap::from_iter([(0, 0)]),
-            nodes: Nodes { back: vec![0], label: vec![0] },
+            nodes: Nodes { back: vec![0], label: vec![0], own: vec![0], no_java: 0 },
             contexts: Numbering::new(),
         };
         packer.label(LabelId::ALL, None);
+        packer.nodes.no_java = packer.path(ascribe_query::NO_JAVA_FRAME);
         packer
     }
 
@@ -209,6 +214,8 @@ impl<'p> Packer<'p> {
                 (self.label(self.profile.node(node, &Axis::Line).1, Some(name)), self.nodes.back.len() as u32);
             self.nodes.back.push(number - parent);
             self.nodes.label.push(label);
+            let own = self.label(self.profile.own_frame(node), None);
+            self.nodes.own.push(own);
             self.node_numbers.insert(node, number);
             number
         })
@@ -217,16 +224,21 @@ impl<'p> Packer<'p> {
     fn series(&mut self, selection: &Selection<'p>, slice: i64) -> Series<'p> {
         let (profile, window) = (self.profile, selection.window);
         let mut merged = BTreeMap::<_, (i64, i64)>::new();
-        selection.for_each(|row, value| {
-            let (from, to) = (row.time.max(window.from), (row.time + row.duration).min(window.to));
+        let rows: Box<dyn Iterator<Item = _>> = match selection.is_level() {
+            true => Box::new(selection.changes().map(|row| (Row { duration: 0, ..row }, row.value))),
+            false => Box::new(selection.rows()),
+        };
+        for (row, value) in rows {
+            let from = row.time.max(window.from);
+            let to = (row.time + row.duration).clamp(from, window.to);
             let (time, duration) = if profile.span.is_some() { (from - profile.origin, to - from) } else { (0, 0) };
             let slice_start = time - time.rem_euclid(slice);
             let (time, duration) =
                 if time + duration <= slice_start + slice { (slice_start, 0) } else { (time, duration) };
             let key = (time, duration, self.contexts.number(row.context), self.path(profile.node_of(row.stack)));
             let sums = merged.entry(key).or_default();
-            *sums = (sums.0 + value, sums.1 + selection.portion(row, row.samples));
-        });
+            *sums = (sums.0 + value, sums.1 + selection.portion(&row, row.samples));
+        }
         let mut previous = 0;
         Series {
             name: selection.metric,
@@ -258,19 +270,4 @@ impl<'p> Packer<'p> {
         }
         (contexts, threads.items.iter().map(|&track| tracks[track as usize].into()).collect())
     }
-}
-
-fn costliest_sources<'p>(selection: &Selection<'p>, sources: &Sources) -> BTreeMap<&'p str, Found> {
-    let (labels, mut files) = (&selection.profile.labels, Numbering::new());
-    for (label, _) in selection.tree(&[Axis::Code], Recursion::Keep).costs(labels) {
-        files.number(labels.get(label).file);
-    }
-    let mut room = SOURCE_BYTES;
-    let found = files.items.into_iter().take(SOURCE_FILES).filter_map(|file| {
-        let text = sources.find_for(selection.profile, file)?.text;
-        room = room.checked_sub(text.len())?;
-        // Where the exporter keeps it is of no use to the reader.
-        Some((file, Found { path: file.into(), text }))
-    });
-    found.collect()
 }

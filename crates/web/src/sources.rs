@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{env, iter};
 
-use ascribe_model::RunInfo;
+use ascribe_model::Diagnostic;
 use ascribe_query::Profile;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -43,7 +43,11 @@ struct Root {
     /// Whether it may stand in for the directory that native code was compiled in.
     relocates: bool,
     by_file_name: OnceLock<FxHashMap<OsString, Vec<Entry>>>,
+    /// Opening the JDK's takes longer than reading a file from it.
+    last_archive: Mutex<Option<(Arc<Path>, Archive)>>,
 }
+
+type Archive = ZipArchive<BufReader<File>>;
 
 struct Entry {
     archive: Option<Arc<Path>>,
@@ -66,12 +70,13 @@ impl Sources {
     }
 
     /// Adds the src.zip of the JDK that was recorded, or else of `JAVA_HOME`, or else of the `java` on the path.
-    pub fn with_jdk(mut self, runs: &[RunInfo]) -> Self {
+    pub fn with_jdk(mut self, profile: &Profile) -> Self {
         let home_of = |java: PathBuf| Some(java.canonicalize().ok()?.parent()?.parent()?.to_owned());
-        let recorded = runs.first().and_then(|run| run.command.first()).filter(|program| program.contains('/'));
+        let recorded = profile.runs.first().and_then(|run| run.command.first()).filter(|program| program.contains('/'));
         let search_path = env::var_os("PATH").unwrap_or_default();
         let on_path = env::split_paths(&search_path).find_map(|dir| home_of(dir.join("java")));
         let homes = [
+            profile.diagnostics.iter().find_map(Diagnostic::as_java_home).map(PathBuf::from),
             recorded.and_then(|program| home_of(program.into())),
             env::var_os("JAVA_HOME").map(PathBuf::from),
             on_path,
@@ -97,7 +102,12 @@ impl Sources {
 
 impl Root {
     fn new(path: &Path, relocates: bool) -> io::Result<Self> {
-        Ok(Self { path: path.canonicalize()?, relocates, by_file_name: OnceLock::new() })
+        Ok(Self {
+            path: path.canonicalize()?,
+            relocates,
+            by_file_name: OnceLock::new(),
+            last_archive: Mutex::default(),
+        })
     }
 
     fn find(&self, named: &Path) -> Option<Found> {
@@ -119,7 +129,11 @@ impl Root {
         };
         match &entry.archive {
             Some(archive) => {
-                let text = read_text(open_archive(archive).ok()?.by_name(entry.path.to_str()?).ok()?)?;
+                let mut last = self.last_archive.lock().unwrap_or_else(PoisonError::into_inner);
+                if last.as_ref().is_none_or(|(path, _)| path != archive) {
+                    *last = Some((Arc::clone(archive), open_archive(archive).ok()?));
+                }
+                let text = read_text(last.as_mut()?.1.by_name(entry.path.to_str()?).ok()?)?;
                 Some(Found { path: format!("{}!/{}", archive.display(), entry.path.display()), text })
             }
             None => self.read_file(&entry.path),
@@ -154,7 +168,7 @@ impl Root {
     }
 }
 
-fn open_archive(path: &Path) -> io::Result<ZipArchive<BufReader<File>>> {
+fn open_archive(path: &Path) -> io::Result<Archive> {
     Ok(ZipArchive::new(BufReader::new(File::open(path)?))?)
 }
 

@@ -1,12 +1,12 @@
 // Drives the device view on a recording of an OpenCL program and on a TornadoVM log, served and exported.
 
 import assert from "node:assert/strict";
-import fs from "node:fs";
 import { test } from "node:test";
 import {
   ascribe,
   cc,
   exported,
+  downloaded,
   forEachBackend,
   goTo,
   openPage,
@@ -28,8 +28,7 @@ setUp(() => {
 });
 
 async function download(page, table) {
-  const [file] = await Promise.all([page.waitForEvent("download"), page.click(`#csv-${table}`)]);
-  const lines = fs.readFileSync(await file.path(), "utf8").trim();
+  const lines = (await downloaded(page, page.locator(`#csv-${table}`))).trim();
   return lines.split("\r\n").map((line) => line.split(","));
 }
 
@@ -58,7 +57,7 @@ forEachBackend((backend) => {
       kernels.reduce((sum, row) => sum + Number(row[2]), 0),
       reportOf(profile).device.split.kernel,
     );
-    const [from, to] = [kernels[4], kernels[8]].map((row) => JSON.parse(row[1]));
+    const [from, to] = [kernels[4], kernels[8]].map((row) => `${row[1]}ns`);
     await goTo(page, { view: "device", from, to });
     assert.equal(await page.getAttribute("#commands", "data-arrows"), "8", "a round has 4 kernels and 4 copies");
   });

@@ -3,12 +3,13 @@
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import fs from "node:fs";
 import path from "node:path";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
-import { ascribe, blankPage, forEachBackend, openPage, scratch, settled, setUp, write } from "./harness.js";
+import { ascribe, blankPage, downloaded, forEachBackend, openPage, scratch, settled, setUp, write } from "./harness.js";
 import { tableRows, valueOf } from "./page.js";
 
 const MODULES = path.resolve(import.meta.dirname, "../node_modules");
@@ -72,15 +73,16 @@ describe("other readers", () => {
   const profile = write("perf.txt", SAMPLES.map(text).join("\n"));
   const stacks = (file) => ascribe("export", file, "--format", "collapsed", "--by", "thread,code");
 
-  test("speedscope saves again what it imported", async (context) => {
+  const skip = process.env.FIREFOX && "speedscope is driven only in Chromium";
+  test("speedscope saves again what it imported", { skip }, async (context) => {
     ascribe("export", profile, "--format", "speedscope", "-o", `${profile}.speedscope.json`);
     const page = await blankPage();
     await page.route(/^https?:/, (route) => route.abort());
     context.after(() => page.unrouteAll());
     await page.goto(pathToFileURL(path.join(MODULES, "speedscope/dist/release/index.html")).href);
     await page.setInputFiles("input[type=file]", `${profile}.speedscope.json`);
-    const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Export").click()]);
-    assert.equal(stacks(await download.path()), stacks(profile));
+    const saved = await downloaded(page, page.getByText("Export"));
+    assert.equal(stacks(write("saved.json", saved)), stacks(profile));
   });
 
   test("the Firefox Profiler finds each function's time", { timeout: 90_000 }, async (context) => {
@@ -90,6 +92,8 @@ describe("other readers", () => {
     // Its `load` starts this daemon too, but gives it only half a second.
     const daemon = spawn(cli, ["--daemon", `${profile}.firefox.json`, "--session", "test"], { env, stdio: "ignore" });
     context.after(() => (daemon.kill("SIGKILL"), once(daemon, "close")));
+    // A client that comes before this file deletes the session as a stale one.
+    while (!fs.existsSync(scratch("current.txt"))) await sleep(50, null, { signal: context.signal });
     const words = ["thread", "functions", "--session", "test", "--thread", "t-0", "--json"];
     const ask = () => promisify(execFile)(cli, words, { env }).catch(() => sleep(200, null));
     let answer = null;

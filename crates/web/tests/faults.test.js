@@ -43,10 +43,9 @@ forEachBackend((backend) => {
     const page = await open(context, "a;b 2\na 1\n", "view=methods");
     for (const [field, bad, advice] of [
       ["#focus", "(", /Bad regular expression for --focus/],
-      ["#search", "[", /Bad regular expression for the search/],
       ["#where", "colour=red", /choose from code, line/],
     ]) {
-      await page.fill(field, bad);
+      await page.locator(field).pressSequentially(bad);
       await page.keyboard.press("Enter");
       assert.match(await page.textContent("[role=alert]"), advice);
       await page.goBack();

@@ -1,4 +1,4 @@
-// Starts ascribe and Chromium, for the browser tests and the viewer's benchmark.
+// Starts ascribe and a browser, for the browser tests and the viewer's benchmark.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
@@ -9,7 +9,7 @@ import path from "node:path";
 import { createInterface } from "node:readline";
 import { after, before, describe } from "node:test";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 export const ROOT = path.resolve(import.meta.dirname, "../../..");
 export const ASCRIBE = process.env.ASCRIBE ?? path.join(ROOT, "target/debug/ascribe");
@@ -26,7 +26,10 @@ export function ascribe(...words) {
   return execFileSync(ASCRIBE, words, { encoding: "utf8", maxBuffer: 1 << 30, stdio: "pipe" });
 }
 
+/** Chromium, or the Firefox that `FIREFOX` names, which is driven through WebDriver BiDi. Playwright is
+ * pinned, since from 1.65 on it sends a command that Firefox ESR lacks. */
 export function launch() {
+  if (process.env.FIREFOX) return firefox.launch({ channel: "moz-firefox", executablePath: process.env.FIREFOX });
   const executablePath =
     process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
   return chromium.launch({ executablePath });
@@ -62,6 +65,21 @@ export async function dragAcross(page, selector, from, to) {
   await page.mouse.move(x + from * width, y + 8);
   await page.mouse.down();
   await page.mouse.move(x + to * width, y + 8, { steps: 3 });
+}
+
+/** The text of the file that a click on `button` saves. */
+export async function downloaded(page, button) {
+  if (!process.env.FIREFOX) {
+    const [file] = await Promise.all([page.waitForEvent("download"), button.click()]);
+    return fs.readFileSync(await file.path(), "utf8");
+  }
+  // Firefox does not tell its driver of a download, so the content is taken as the page hands it over.
+  await page.evaluate(() => {
+    const create = URL.createObjectURL;
+    globalThis.saved = new Promise((resolve) => (URL.createObjectURL = (blob) => (resolve(blob.text()), create(blob))));
+  });
+  await button.click();
+  return page.evaluate(() => globalThis.saved);
 }
 
 /** Starts the browser for a file of tests after `prepare` has run, and leaves nothing behind after the last test. */

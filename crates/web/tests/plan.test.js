@@ -67,7 +67,7 @@ forEachBackend((backend) => {
 
     await page.click(`#operator-lanes [data-name="${project}"] a`);
     assert.deepEqual(await selections(page), [project, project, project]);
-    await page.locator(`#listing tr[data-operator="${aggregate}"]`).first().click();
+    await page.locator(`#listing tr[data-operator="${aggregate}"] td`).first().click();
     assert.deepEqual(await selections(page), [aggregate, aggregate, aggregate]);
 
     await dragAcross(page, "#operator-lanes .brush", 0.3, 0.8);

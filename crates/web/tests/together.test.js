@@ -51,7 +51,13 @@ forEachBackend((backend) => {
         await goTo(page, { view: "tree", metric, by });
         const { tree, total } = reportOf(profile, "--metric", metric, "--by", by, "--min-share", "0", "--top", "1");
         const [all, ...shown] = await shownTree(page);
-        assert.deepEqual([all, shown.length > 0], [[-1, "all", total, 0], true], `${metric} by ${by}`);
+        // Under an axis that follows the code, no frame has a self of its own to show.
+        const columns = /^(code|line),/.test(by) ? 3 : 4;
+        assert.deepEqual(
+          [all, shown.length > 0],
+          [[-1, "all", total, 0].slice(0, columns), true],
+          `${metric} by ${by}`,
+        );
         // The page leaves closed rows out, and keeps the order of the rest.
         const rows = tree.map((row) => [
           row.depth,
@@ -61,7 +67,7 @@ forEachBackend((backend) => {
         ]);
         let next = 0;
         for (const row of shown) {
-          next = rows.findIndex((other, index) => index >= next && `${other}` === `${row}`) + 1;
+          next = rows.findIndex((other, index) => index >= next && `${other.slice(0, columns)}` === `${row}`) + 1;
           assert.ok(next > 0, `${metric} by ${by}: ${row}`);
         }
       }

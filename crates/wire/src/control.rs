@@ -5,16 +5,26 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 use std::time::Duration;
 
+use crate::Kind;
+use crate::chain::{Spec, SpecWords};
+
 /// Bits of [`Control::requests`].
 pub mod request {
     pub const PAUSE: u32 = 1;
     pub const FINISH: u32 = 2;
     pub const DETACH: u32 = 4;
+    pub const COPY_CHAINS: u32 = 8;
 }
 
 /// Bits of [`Control::status`].
 pub mod status {
     pub const JVM: u32 = 1;
+    /// The agent took its silent recorder for dead, and has left.
+    pub const GAVE_UP: u32 = 2;
+    /// Another recorder had the agent first. This one's signals must come from descriptors with odd numbers.
+    pub const GUEST: u32 = 4;
+    /// That other recorder has left, and so the agent has stopped.
+    pub const HOST_LEFT: u32 = 8;
 }
 
 /// Bits of [`Control::exit`].
@@ -32,6 +42,8 @@ pub struct Control {
     pub heartbeat: AtomicU64,
     /// Records that were dropped.
     pub lost: AtomicU64,
+    /// Of those, the samples of each of [`Control::WEIGHED`]: their count, and the sum of their weights.
+    pub lost_samples: [[AtomicU64; 2]; 4],
     /// The ring's write and read offsets, in one word so that both can be reset at once.
     pub(crate) cursors: AtomicU64,
     /// The signal that the agent handles, or 0.
@@ -39,12 +51,29 @@ pub struct Control {
     pub requests: Flags,
     pub status: Flags,
     pub exit: Flags,
+    /// Where the threads keep an interpreter's frames. It is written once, before [`request::COPY_CHAINS`] is set.
+    chain: [AtomicU64; size_of::<SpecWords>() / 8],
 }
 
 impl Control {
+    pub const WEIGHED: [Kind; 4] = [Kind::Cpu, Kind::Alloc, Kind::Lock, Kind::NativeAlloc];
+
     /// How long the recorder has been silent.
     pub fn silence(&self) -> Duration {
         Duration::from_nanos(crate::now().saturating_sub(self.heartbeat.load(SeqCst)))
+    }
+
+    pub fn set_chain(&self, spec: Spec) {
+        for (shared, word) in self.chain.iter().zip(spec.to_words()) {
+            shared.store(word, SeqCst);
+        }
+        self.requests.set(request::COPY_CHAINS);
+    }
+
+    #[inline]
+    pub fn chain(&self) -> Option<Spec> {
+        let read = || Spec::from_words(self.chain.each_ref().map(|word| word.load(SeqCst)));
+        self.requests.has(request::COPY_CHAINS).then(read)
     }
 
     pub fn beat(&self) {

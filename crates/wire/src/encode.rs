@@ -1,8 +1,10 @@
 //! How the agent writes a record, without allocating. `record` has the matching reader.
 //!
-//! A record is a [`Head`], then for some kinds a capture: thread, time, registers, the stack, the number of frozen
-//! chunks, and for each its `sp`, `bottom` and words. Numbers are 8 bytes, and a byte string is its length
+//! A record is a [`Head`], then for some kinds a capture: thread, time, registers, the stack, the chain, the number of
+//! frozen chunks, and for each its `sp`, `bottom` and words. Numbers are 8 bytes, and a byte string is its length
 //! followed by its bytes.
+
+use crate::arch::Registers;
 
 /// The variants of [`Record`](crate::Record).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,13 +15,33 @@ pub enum Kind {
     Lock,
     Note,
     Finished,
-    Spark,
-    /// Its head is followed by the thread.
+    Engine,
+    /// Its head is followed by the thread, and by the virtual thread or zero.
     Span,
     Tag,
     Heap,
     /// Followed by a [`Message`](crate::device::Message).
     Device,
+    /// Its value and detail are the start and end of the code, and the time follows.
+    Unloaded,
+    /// Its value is the time, and its detail the thread.
+    Timed,
+    /// Its value is the port.
+    JvmCall,
+    /// Its detail is the object.
+    Freed,
+    /// Its detail is the address, and its text one of [`crate::native`]'s kinds.
+    NativeAlloc,
+    /// Its detail is the address, and its value the length of an unmapped range, or zero.
+    NativeFreed,
+    /// Its detail is the wait's key.
+    Parked,
+    /// Its value is a [`VirtualChange`](crate::VirtualChange) and its detail the key. The carrier and the time follow.
+    Virtual,
+    /// Its text is the lock's class, the holder's name and its frames, each ended by a zero byte.
+    Holder,
+    /// Its value is a weak reference to the array, its detail the object's id, and its text the field that gets it.
+    LargeArray,
 }
 
 /// The fields that every record starts with.
@@ -46,8 +68,8 @@ pub struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    /// The size of a capture without its stack's bytes and its chunks.
-    pub const CAPTURE_SIZE: usize = (2 + 17 + 2) * 8;
+    /// The size of a capture without its stack's bytes, its chain's and its chunks.
+    pub const CAPTURE_SIZE: usize = size_of::<Registers>() + 5 * 8;
     /// The size of a chunk without its words.
     pub const CHUNK_SIZE: usize = 3 * 8;
 

@@ -9,7 +9,7 @@ pub const LARGE: usize = 4096;
 pub mod shadow {
     pub const GRANULE: usize = 16;
     pub const LEAF_SPAN: usize = 64 << 20;
-    pub const LEAVES: usize = (1 << 47) / LEAF_SPAN;
+    pub const LEAVES: usize = (1 << crate::arch::ADDRESS_BITS) / LEAF_SPAN;
     /// Set in a block's first slot. The other bits of each of its slots are its site.
     pub const FIRST: u16 = 0x8000;
     /// The first slot of a block whose release needs a record.
@@ -50,6 +50,8 @@ pub enum HeapRecord {
         site: u16,
         is_whole: bool,
         addresses: Vec<u64>,
+        /// A copy of the thread's [chain](crate::chain), or nothing.
+        chain: Vec<u8>,
     },
     Change {
         time: u64,
@@ -71,9 +73,9 @@ pub fn begin_head(shadow: u64) -> Head<'static> {
     head(BEGIN, shadow)
 }
 
-/// The return addresses follow it.
-pub fn site_head(site: u16, is_whole: bool) -> Head<'static> {
-    head(SITE, u64::from(site) << 1 | u64::from(is_whole))
+/// That many return addresses follow it, and then the chain.
+pub fn site_head(site: u16, is_whole: bool, frames: usize) -> Head<'static> {
+    head(SITE, (frames as u64) << 32 | u64::from(site) << 1 | u64::from(is_whole))
 }
 
 impl Change {
@@ -97,8 +99,10 @@ impl HeapRecord {
         let change = match value {
             BEGIN => return Some(Self::Begin { shadow: detail }),
             SITE => {
-                let (site, is_whole) = ((detail >> 1).try_into().ok()?, detail & 1 == 1);
-                return Some(Self::Site { site, is_whole, addresses: numbers.take(MAX_PATH).collect() });
+                let (site, is_whole) = ((detail as u32 >> 1).try_into().ok()?, detail & 1 == 1);
+                let frames = MAX_PATH.min((detail >> 32) as usize);
+                let chain = body.get(8 * frames..)?.to_vec();
+                return Some(Self::Site { site, is_whole, addresses: numbers.take(frames).collect(), chain });
             }
             ALLOCATED => {
                 let (address, size, weight, rest) = (next()?, next()?, next()?, next()?);

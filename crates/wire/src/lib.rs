@@ -3,18 +3,17 @@
 //! Each target shares one [`Ring`] with the recorder. Its first page is the [`Control`] block, and the rest carries
 //! records from any thread or signal handler of the target to the one reader.
 
-// The agent is built from this crate up, and its assembly would fail with pages of errors.
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
-compile_error!("ascribe builds only for x86-64 Linux with glibc");
-
+pub mod arch;
 pub mod calls;
+pub mod chain;
 mod config;
 pub mod control;
 pub mod device;
 mod encode;
 pub mod heap;
-mod invitation;
+mod launch;
 mod mapping;
+pub mod native;
 pub mod pattern;
 mod record;
 mod ring;
@@ -23,8 +22,8 @@ pub mod tags;
 pub use config::Config;
 pub use control::Control;
 pub use encode::{Encoder, Head, Kind};
-pub use invitation::{AttachResult, Invitation, Loan, Message};
-pub use record::{Capture, FrozenChunk, MAX_STACK, NoteCode, OBJECT_IDS, Record};
+pub use launch::{AttachOptions, AttachResult, LaunchConfig, Message};
+pub use record::{Capture, FrozenChunk, MAX_STACK, NoteCode, OBJECT_IDS, Record, VirtualChange};
 pub use ring::Ring;
 
 /// Nanoseconds on `CLOCK_MONOTONIC`, the clock of every time in the protocol.
@@ -39,3 +38,6 @@ pub fn read_clock(clock: libc::clockid_t) -> u64 {
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
+
+/// From this many bytes on, `-e data` follows a Java array from where it is allocated.
+pub const LARGE_ARRAY: u64 = 128 << 10;

@@ -1,6 +1,7 @@
 //! What the agent sends, as the recorder sees it.
 
 use crate::Kind;
+use crate::arch::Registers;
 use crate::device::{Field, Message};
 use crate::heap::HeapRecord;
 use crate::tags::TagMessage;
@@ -11,19 +12,28 @@ pub const MAX_STACK: usize = 1 << 20;
 pub const OBJECT_IDS: u64 = 1 << 16;
 
 /// A thread's state at one instant.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Capture {
     /// The thread's id in the target's PID namespace.
     pub tid: u32,
     /// Nanoseconds on `CLOCK_MONOTONIC`.
     pub time: u64,
-    /// In DWARF order: rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15, rip. A capture of an allocation or a lock
-    /// is taken inside the agent's own code, and has only rip, rsp and the callee-saved registers.
-    pub registers: [u64; 17],
-    /// The bytes from rsp to the end of the stack, at most [`MAX_STACK`].
+    /// A capture of an allocation or a lock is taken inside the agent's own code, and has only the program counter,
+    /// the stack pointer and the callee-saved registers.
+    pub registers: Registers,
+    /// The bytes from the stack pointer to the end of the stack, at most [`MAX_STACK`].
     pub stack: Vec<u8>,
+    /// A copy of the thread's [chain](crate::chain), or nothing.
+    pub chain: Vec<u8>,
     /// The frames that a mounted virtual thread has left in the heap, youngest chunk first.
     pub frozen: Vec<FrozenChunk>,
+}
+
+impl Default for Capture {
+    fn default() -> Self {
+        let registers = [0; crate::arch::REGISTERS];
+        Self { tid: 0, time: 0, registers, stack: Vec::new(), chain: Vec::new(), frozen: Vec::new() }
+    }
 }
 
 /// The frames in one `jdk.internal.vm.StackChunk`.
@@ -69,7 +79,7 @@ pub struct FrozenChunk {
 }
 
 impl FrozenChunk {
-    /// The words below `sp` that are copied: the youngest frame's rbp, then its pc.
+    /// The words below `sp` that are copied: the youngest frame's frame pointer, then its pc.
     pub const BELOW_SP: u32 = 2;
 }
 
@@ -101,10 +111,13 @@ pub enum NoteCode {
     ExtensionUnseen,
     /// Some uploads were not hashed.
     UploadsUnchecked,
+    NativeUnsupported,
+    /// More virtual threads were inside spans at once than are followed.
+    TooManySpans,
 }
 
 impl NoteCode {
-    const ALL: [NoteCode; 15] = [
+    const ALL: [NoteCode; 17] = [
         NoteCode::SignalClash,
         NoteCode::TimerFailed,
         NoteCode::StackUnreadable,
@@ -120,6 +133,8 @@ impl NoteCode {
         NoteCode::CudaUnavailable,
         NoteCode::ExtensionUnseen,
         NoteCode::UploadsUnchecked,
+        NoteCode::NativeUnsupported,
+        NoteCode::TooManySpans,
     ];
 
     /// A stable name for diagnostics.
@@ -140,8 +155,27 @@ impl NoteCode {
             NoteCode::CudaUnavailable => "cuda-unavailable",
             NoteCode::ExtensionUnseen => "extension-unseen",
             NoteCode::UploadsUnchecked => "uploads-unchecked",
+            NoteCode::NativeUnsupported => "nativemem-unsupported",
+            NoteCode::TooManySpans => "too-many-spans",
         }
     }
+}
+
+/// What a virtual thread does. All but the first are told only of a thread inside a span.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VirtualChange {
+    /// The wait of a `Parked` record is over.
+    Resumed,
+    /// Its outermost span begins.
+    Entered,
+    Unmounted,
+    Mounted,
+    /// Its outermost span has ended.
+    Left,
+}
+
+impl VirtualChange {
+    const ALL: [Self; 5] = [Self::Resumed, Self::Entered, Self::Unmounted, Self::Mounted, Self::Left];
 }
 
 /// One message from the agent.
@@ -153,19 +187,61 @@ pub enum Record {
         capture: Capture,
         weight_ns: u64,
     },
-    /// A sampled allocation, standing for `bytes` allocated bytes. `object` is the id under which a `Live` record may
-    /// name it, or `None` if it is not followed. Ids are below [`OBJECT_IDS`] and are reused: a later `Alloc` with
-    /// the same id replaces this one, so a table of that size is all that the recorder needs.
+    /// A sampled allocation, standing for `bytes` allocated bytes. `object` is the id under which `Live` and `Freed`
+    /// records name it, with the live bytes that it stands for. Ids are below [`OBJECT_IDS`] and are reused.
     Alloc {
         capture: Capture,
         class: String,
         bytes: u64,
-        object: Option<u64>,
+        object: Option<(u64, u64)>,
     },
-    /// A sampled object is reachable at the end, and stands for `bytes` live bytes.
+    /// A sampled object has survived a collection or is reachable at the end, and stands for `bytes` live bytes.
     Live {
         object: u64,
         bytes: u64,
+    },
+    Freed {
+        object: u64,
+    },
+    /// An array of at least [`crate::LARGE_ARRAY`] bytes. `field` is empty unless it is stored in one at once.
+    LargeArray {
+        capture: Capture,
+        object: u64,
+        handle: u64,
+        field: String,
+    },
+    /// A sampled block that stands for `bytes`, or a mapping of that length.
+    NativeAlloc {
+        capture: Capture,
+        kind: String,
+        address: u64,
+        bytes: u64,
+    },
+    /// `length` is that of an unmapped range, and zero for a block.
+    NativeFreed {
+        address: u64,
+        length: u64,
+    },
+    /// A virtual thread begins a wait that stands for `weight` such waits. `key` is twice the thread's id, plus one if
+    /// it waits for a monitor.
+    Parked {
+        capture: Capture,
+        key: u64,
+        weight: u64,
+    },
+    Virtual {
+        change: VirtualChange,
+        key: u64,
+        carrier: u32,
+        time: u64,
+    },
+    /// Where a lock's holder was while others waited for `weight_ns` in all.
+    Holder {
+        class: String,
+        thread: String,
+        /// Class, method, source file and line, the youngest first. None if no one thread holds the lock.
+        frames: Vec<[String; 4]>,
+        weight_ns: u64,
     },
     /// A thread waited for a lock from `capture.time` for `duration_ns`. `weight_ns`, the waiting time that the record
     /// stands for, is larger for a sampled short wait. The record is sent while the thread is still in the captured
@@ -179,6 +255,8 @@ pub enum Record {
     /// A thread has left a span.
     Span {
         tid: u32,
+        /// As the `key` of a `Virtual` record.
+        virtual_thread: Option<u64>,
         start: u64,
         duration_ns: u64,
         name: String,
@@ -193,14 +271,30 @@ pub enum Record {
     /// All `Live` records and unfinished waits have been sent, because the recorder asked, or because a JVM with one
     /// of these sources is ending. It comes at most once, and no allocation or lock is sampled afterwards.
     Finished,
-    /// What a hook in Spark has seen on a thread, as JSON.
-    Spark {
+    /// What a hook in a dataflow engine has seen on a thread, as JSON.
+    Engine {
         tid: u32,
         time: u64,
         text: String,
     },
+    /// Python calls a JVM through Py4J, from this port. The capture has only a chain.
+    JvmCall {
+        capture: Capture,
+        port: u16,
+    },
     /// About an accelerator.
     Device(Message),
+    /// `dlclose` has taken this code away.
+    Unloaded {
+        time: u64,
+        start: u64,
+        end: u64,
+    },
+    /// The agent samples this thread's time in user mode from now on, though there are perf events.
+    Timed {
+        tid: u32,
+        time: u64,
+    },
 }
 
 pub(crate) struct Decoder<'a>(pub &'a [u8]);
@@ -227,6 +321,7 @@ impl<'a> Decoder<'a> {
             *register = self.number()?;
         }
         capture.stack = self.bytes().filter(|stack| stack.len() <= MAX_STACK)?.to_vec();
+        capture.chain = self.bytes()?.to_vec();
         Some(Capture { frozen: self.frozen()?, ..capture })
     }
 
@@ -256,15 +351,49 @@ impl Record {
             Kind::Lock,
             Kind::Note,
             Kind::Finished,
-            Kind::Spark,
+            Kind::Engine,
             Kind::Span,
             Kind::Tag,
             Kind::Heap,
             Kind::Device,
+            Kind::Unloaded,
+            Kind::Timed,
+            Kind::JvmCall,
+            Kind::Freed,
+            Kind::NativeAlloc,
+            Kind::NativeFreed,
+            Kind::Parked,
+            Kind::Virtual,
+            Kind::Holder,
+            Kind::LargeArray,
         ];
         Some(match kinds.into_iter().find(|&known| known as u64 == kind)? {
             Kind::Cpu => Record::Cpu { capture: input.capture()?, weight_ns: value },
-            Kind::Alloc => Record::Alloc { capture: input.capture()?, class: text, bytes: value, object },
+            Kind::Alloc => {
+                // Above the id lies how often the followed objects have been halved.
+                let (id, halvings) = (detail as u32 as u64, detail >> 32);
+                let object = (id < OBJECT_IDS).then(|| (id, value.saturating_mul(1 << halvings.min(32))));
+                Record::Alloc { capture: input.capture()?, class: text, bytes: value, object }
+            }
+            Kind::LargeArray => {
+                Record::LargeArray { capture: input.capture()?, object: object?, handle: value, field: text }
+            }
+            Kind::Freed => Record::Freed { object: object? },
+            Kind::NativeAlloc => {
+                Record::NativeAlloc { capture: input.capture()?, kind: text, address: detail, bytes: value }
+            }
+            Kind::NativeFreed => Record::NativeFreed { address: detail, length: value },
+            Kind::Parked => Record::Parked { capture: input.capture()?, key: detail, weight: value },
+            Kind::Virtual => {
+                let change = *VirtualChange::ALL.get(value as usize)?;
+                Record::Virtual { change, key: detail, carrier: input.small_number()?, time: input.number()? }
+            }
+            Kind::Holder => {
+                let fields: Vec<String> = text.split_terminator('\0').map(String::from).collect();
+                let ([class, thread], frames) = fields.split_first_chunk()?;
+                let (class, thread, frames) = (class.clone(), thread.clone(), frames.as_chunks().0.to_vec());
+                Record::Holder { class, thread, frames, weight_ns: value }
+            }
             Kind::Live => Record::Live { object: object?, bytes: value },
             Kind::Lock => {
                 Record::Lock { capture: input.capture()?, class: text, duration_ns: detail, weight_ns: value }
@@ -272,11 +401,17 @@ impl Record {
             Kind::Note => {
                 Record::Note { code: NoteCode::ALL.into_iter().find(|&code| code as u64 == detail)?, message: text }
             }
-            Kind::Span => Record::Span { tid: input.small_number()?, start: detail, duration_ns: value, name: text },
+            Kind::Unloaded => Record::Unloaded { time: input.number()?, start: value, end: detail.max(value) },
+            Kind::Span => {
+                let (tid, virtual_thread) = (input.small_number()?, Some(input.number()?).filter(|&key| key != 0));
+                Record::Span { tid, virtual_thread, start: detail, duration_ns: value, name: text }
+            }
             Kind::Tag => Record::Tag(TagMessage::decode(value, detail, text, &mut input)?),
+            Kind::Timed => Record::Timed { tid: detail.try_into().ok()?, time: value },
+            Kind::JvmCall => Record::JvmCall { capture: input.capture()?, port: value.try_into().ok()? },
             Kind::Finished => Record::Finished,
             Kind::Heap => Record::Heap(HeapRecord::decode(value, detail, input.0)?),
-            Kind::Spark => Record::Spark { tid: detail.try_into().ok()?, time: value, text },
+            Kind::Engine => Record::Engine { tid: detail.try_into().ok()?, time: value, text },
             Kind::Device => Record::Device(Message::read(&mut input)?),
         })
     }
@@ -293,20 +428,27 @@ mod tests {
         let mut encoder = Encoder::new(&mut buffer);
         encoder.head(&head);
         encoder.numbers(&[42, 1000]);
-        encoder.numbers(&[5; 17]);
+        encoder.numbers(&[5; crate::arch::REGISTERS]);
         encoder.bytes(16, |stack| {
             stack.fill(9);
             3
         });
-        encoder.numbers(&[1, 2, 3, 16, 77, 4]);
+        encoder.numbers(&[0, 1, 2, 3, 16, 77, 4]);
         buffer
     }
 
     #[test]
     fn a_record_round_trips() {
         let frozen = vec![FrozenChunk { sp: 2, bottom: 3, pc: 4, words: vec![77, 4] }];
-        let capture = Capture { tid: 42, time: 1000, registers: [5; 17], stack: vec![9; 3], frozen };
-        let expected = Record::Alloc { capture, class: "byte[]".into(), bytes: 4096, object: Some(7) };
+        let capture = Capture {
+            tid: 42,
+            time: 1000,
+            registers: [5; crate::arch::REGISTERS],
+            stack: vec![9; 3],
+            chain: Vec::new(),
+            frozen,
+        };
+        let expected = Record::Alloc { capture, class: "byte[]".into(), bytes: 4096, object: Some((7, 4096)) };
         assert_eq!(Record::decode(&encoded_allocation()), Some(expected));
     }
 

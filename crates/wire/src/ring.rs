@@ -15,7 +15,8 @@ use crate::Control;
 use crate::calls::{self, Arena};
 use crate::mapping::Mapping;
 
-const CONTROL_SIZE: usize = 4096;
+/// Whole pages of any size, so that what follows the ring can be mapped by itself.
+const CONTROL_SIZE: usize = 64 << 10;
 const CAPACITY: usize = 32 << 20;
 const FILE_SIZE: usize = CONTROL_SIZE + CAPACITY;
 const WORD: usize = size_of::<u64>();
@@ -107,7 +108,7 @@ impl Ring {
             check(libc::fstatfs(fd, &mut found)).map(|_| found.f_type)?
         };
         // Huge pages can be sealed too, and touching one faults when the machine has none left.
-        if file_system == libc::HUGETLBFS_MAGIC {
+        if i128::from(file_system) == libc::HUGETLBFS_MAGIC.into() {
             return Err(io::ErrorKind::InvalidData.into());
         }
         let rest = size as usize - FILE_SIZE;
@@ -149,7 +150,8 @@ impl Ring {
         let (mut head, mut start) = (0, 0);
         let reserved = self.control().cursors.fetch_update(AcqRel, Acquire, |word| {
             let cursors = Cursors::unpack(word)?;
-            (head, start) = (cursors.head, cursors.place(span)?);
+            head = cursors.head;
+            start = cursors.place(span)?;
             Some(Cursors { head: start + span, ..cursors }.pack())
         });
         if reserved.is_err() {

@@ -85,7 +85,7 @@ impl Args {
         let limit = if attaches { MOST_ATTACHED_BYTES } else { MOST_PATTERN_BYTES };
         let builder = match (self.builder, self.call_sites) {
             _ if counts_calls && attaches => {
-                Err("-e calls cannot attach, since counting starts with the program: give its command instead of -p"
+                Err("-e calls cannot attach, since counting starts with the program: give its command instead of -p or --cgroup"
                     .into())
             }
             _ if is_tuned && !counts_calls => {

@@ -50,6 +50,9 @@ impl Meter {
                 say(&status(elapsed, samples));
             }
             (Self::Lines { .. }, Progress::SavedEarly) => say("the profile is saved; waiting for the command to end"),
+            (Self::Silent, _) => {}
+            (_, Progress::Recompiling) => say("waiting for the JVM to compile its code again"),
+            (_, Progress::Recompiled(cost)) => say(cost),
             _ => {}
         }
     }

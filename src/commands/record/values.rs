@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use ascribe_record::Arena;
-use jiff::SignedDuration;
+use ascribe_query::moment::parse_duration;
+use ascribe_record::{Arena, Keep};
 
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 fn within(text: &str, shortest: Duration, longest: Duration) -> Result<Duration, String> {
-    let signed =
-        text.parse::<SignedDuration>().map_err(|_| "write a time with its unit, such as 500us, 10ms, 30s, 5m or 1h")?;
-    let duration = Duration::try_from(signed).ok().filter(|duration| (shortest..=longest).contains(duration));
+    let nanoseconds = parse_duration(text).ok_or("write a time with its unit, such as 500us, 10ms, 30s, 5m or 1h")?;
+    let duration = u64::try_from(nanoseconds).ok().map(Duration::from_nanos);
+    let duration = duration.filter(|duration| (shortest..=longest).contains(duration));
     duration.ok_or_else(|| {
         format!(
             "it must be from {shortest:?} to {}",
@@ -59,6 +59,27 @@ pub fn size(text: &str) -> Result<u64, String> {
         .ok_or("write a size from 1k to 1g, such as 512k".into())
 }
 
+/// A small `m` is minutes, as in `--rotate`. Units of bytes are decimal unless they have an `i`, as in `du` and Kubernetes.
+pub fn keep(text: &str) -> Result<Keep, String> {
+    const SMALLEST_BYTES: f64 = 500_000.0;
+    let text = text.trim();
+    let (number, unit) =
+        text.split_at(text.find(|next: char| !next.is_ascii_digit() && next != '.').unwrap_or(text.len()));
+    let (lower, unit) = (unit.trim().to_lowercase(), unit.trim());
+    let prefix = lower.trim_end_matches('b').trim_end_matches('i');
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix).filter(|_| unit != "m");
+    let advice = "write a number of chunks (60), a size (500MB) or an age (24h)";
+    match power {
+        _ if unit.is_empty() => number.parse().ok().filter(|&count| count > 0).map(Keep::Chunks).ok_or(advice.into()),
+        Some(power) => {
+            let base: f64 = if lower.contains('i') { 1024.0 } else { 1000.0 };
+            let bytes = number.parse::<f64>().map_err(|_| advice)? * base.powi(power as i32);
+            (bytes >= SMALLEST_BYTES).then_some(Keep::Bytes(bytes as u64)).ok_or("a size must be 500kB or more".into())
+        }
+        None => within(text, Duration::from_secs(1), YEAR).map(Keep::Age).map_err(|_| advice.into()),
+    }
+}
+
 pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, such as service=checkout")?;
     // `--by` takes a list of axes.
@@ -80,6 +101,23 @@ mod tests {
                 .iter()
                 .all(Result::is_err)
         );
+    }
+
+    #[test]
+    fn what_to_keep_is_told_by_its_unit() {
+        let minutes = |count: u64| Keep::Age(Duration::from_secs(60 * count));
+        for (text, expected) in [
+            ("60", Keep::Chunks(60)),
+            ("60m", minutes(60)),
+            ("1h30m", minutes(90)),
+            ("7d", minutes(7 * 24 * 60)),
+            ("60M", Keep::Bytes(60_000_000)),
+            ("1.5 gb", Keep::Bytes(1_500_000_000)),
+            ("2Mi", Keep::Bytes(2 << 20)),
+        ] {
+            assert_eq!(keep(text), Ok(expected), "{text}");
+        }
+        assert!(["0", "1.5", "-1", "MB", "9kB", "soon", ""].iter().all(|text| keep(text).is_err()));
     }
 
     #[test]

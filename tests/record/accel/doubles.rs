@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::{C, end, events, loader_without_layers, mock_driver, nvidia, opencl, record, row, warnings};
+use super::{C, end, events, loader_without_layers, mock_driver, nvidia, opencl, record, row, warnings, with};
 use crate::profile::assert_near;
 use crate::programs::{build, text};
-use crate::run::{Recorded, turn};
+use crate::run::{Recorded, Recorder, turn};
 
 fn record_cuda(variables: &[&str]) -> Recorded {
     let compiler = format!("{C} -isystem {}", nvidia("include"));
@@ -16,8 +16,9 @@ fn record_cuda(variables: &[&str]) -> Recorded {
     let program = build("cuda", &format!("{compiler} devices/cuda.c {cupti}"));
     let libraries = format!("LD_LIBRARY_PATH={}", text(Path::new(&cupti).parent().unwrap()));
     let own = [libraries, format!("REAL_CUPTI={}", nvidia("lib/libcupti.so.13"))];
-    let recorded =
-        record(&own.into_iter().chain(variables.iter().map(|it| it.to_string())).collect::<Vec<_>>(), &[program]);
+    let environment: Vec<_> = own.into_iter().chain(variables.iter().map(|it| it.to_string())).collect();
+    let recorded = Recorder::new("-e accel").under(&with(&environment)).try_run(&[program]);
+    assert_eq!(recorded.code, (!variables.contains(&"END_BY_KILL=1")).then_some(0), "{}", recorded.stderr);
     assert_eq!(recorded.stdout, "done\n");
     recorded
 }
@@ -51,8 +52,18 @@ fn cuptis_records_join_their_calls_and_nvml_is_shared_out() {
 
     let watts = |meter| row(&device["power"], "meter", meter)["mean"].as_f64().unwrap();
     assert_near(watts("NVML 0: Double GPU"), 200.0, 0.1);
+    assert_near(row(&device["power"], "meter", "NVML 0: Double GPU")["max"].as_f64().unwrap(), 200.0, 0.1);
     assert_near(watts("NVML 1: Old GPU"), 50.0, 0.01);
     assert_near(row(&device["kernels"], "name", "node")["energy"].as_f64().unwrap(), 200.0 * 30.0 * KERNEL / 1e3, 0.3);
+}
+
+#[test]
+fn records_that_cupti_holds_back_arrive_at_any_exit_and_are_counted_after_a_kill() {
+    let _turn = turn();
+    let report = record_cuda(&["CUPTI_BUSY=1", "END_BY_EXIT=1"]).profile.json("");
+    assert_eq!(row(&report["device"]["kernels"], "name", "node")["launches"], 30);
+    // Ten each of uploads, kernels and graphs, a fill, and two copies.
+    assert_eq!(record_cuda(&["CUPTI_BUSY=1", "END_BY_KILL=1"]).profile.json("")["quality"]["lost"], 33);
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn row<'v>(rows: &'v Value, key: &str, value: &str) -> &'v Value {
 fn warnings(report: &Value) -> Vec<&str> {
     let diagnostics = report["diagnostics"].as_array().unwrap().iter();
     // These are about the machine.
-    let is_ours = |code: &&str| !["no-perf-events", "thinned", "rate-limited"].contains(code);
+    let is_ours = |code: &&str| !["no-perf-events", "rate-limited"].contains(code);
     diagnostics
         .filter(|it| it["severity"] == "warning")
         .map(|it| it["code"].as_str().unwrap())

@@ -38,6 +38,17 @@ fn assert_counts_and_paths(recorded: &Recorded) -> Value {
     assert_eq!(row(&device["waste"], "kind", "unchanged")["count"], truth("needless_uploads"));
     let sentence = row(&report["findings"], "rule", "unchanged-upload")["sentence"].as_str().unwrap();
     assert!(sentence.contains("49 times") && sentence.contains("upload_weights"), "{sentence}");
+    let buffers = device["buffers"].as_array().unwrap();
+    let sum = |key: &str| buffers.iter().map(|buffer| buffer[key].as_i64().unwrap()).sum::<i64>();
+    assert_eq!(
+        ["bytes_in", "bytes_out", "unchanged"].map(sum),
+        ["upload_bytes", "download_bytes", "needless_upload_bytes"].map(truth)
+    );
+    let wasted: Vec<_> = buffers.iter().filter(|buffer| buffer["unchanged"] != 0).collect();
+    assert!(
+        wasted.len() == 1 && sentence.contains(&format!("The buffer is `{}`", wasted[0]["name"].as_str().unwrap())),
+        "{buffers:?}"
+    );
     assert!(report["quality"]["samples"].as_i64().unwrap() > 0, "CPU samples run beside it");
     report
 }

@@ -28,7 +28,7 @@ fn pyopencl_is_followed_through_its_own_loader() {
     assert_eq!((recorded.stdout.trim(), warnings(&report)), ("128.0", vec![]));
     assert_eq!(row(&report["device"]["kernels"], "name", "twice")["launches"], 7);
     assert_eq!(row(&report["device"]["transfers"], "name", "copy out")["bytes"], 1024);
-    recorded.profile.stacks("--metric kernel-time").assert_share(&["_start", "_PyEval_EvalFrameDefault"], 1.0);
+    recorded.profile.stacks("--metric kernel-time --by line").assert_share(&["scale.<module>:15"], 1.0);
 }
 
 #[test]

@@ -15,7 +15,7 @@ program arrays
   type(cell), allocatable :: cells(:)
   integer(8) :: spare(64), history(0:n - 1), at
   common /archive/ spare, history
-  character(*), parameter :: names(5) = [character(20) :: 'east', 'west', 'cells', '__field_MOD_pressure', 'history']
+  character(*), parameter :: names(5) = [character(20) :: 'east', 'west', 'cells', 'field::pressure', 'history']
   real, parameter :: shares(5) = [0.3, 0.1, 0.25, 0.2, 0.15]
   real(8) :: spent(5), start, now
   integer :: round, turn, step

@@ -44,7 +44,7 @@ NOINLINE static void gather(const uint64_t *words) {
 
 int main(int argc, char **argv) {
     const turn turns[] = {
-        {"orders", read_orders, 0.35},
+        {"Book::orders", read_orders, 0.35},
         {"index_by_key", walk_map, 0.2},
         {"bids", [] { gather(bids); }, 0.3},
         {"asks", [] { gather(asks); }, 0.15},

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_void};
 
-use super::{Meter, Reading, Subject};
+use super::meter::{Meter, Reading, Subject};
 
 const SUCCESS: u32 = 0;
 
@@ -20,7 +20,9 @@ unsafe fn function<F: Copy>(library: *mut c_void, name: &CStr) -> Option<F> {
 
 fn text(ask: Text, device: usize) -> Option<String> {
     let mut buffer = [0; 96];
-    (ask(device, &mut buffer, 96) == SUCCESS).then_some(())?;
+    if ask(device, &mut buffer, 96) != SUCCESS {
+        return None;
+    }
     Some(CStr::from_bytes_until_nul(&buffer).ok()?.to_string_lossy().into_owned())
 }
 
@@ -50,10 +52,14 @@ fn find() -> Option<Vec<Meter>> {
         )
     };
     let mut count = 0;
-    (start() == SUCCESS && count_devices(&mut count) == SUCCESS).then_some(())?;
+    if start() != SUCCESS || count_devices(&mut count) != SUCCESS {
+        return None;
+    }
     let meter = |index| {
         let mut device = 0;
-        (device_at(index, &mut device) == SUCCESS).then_some(())?;
+        if device_at(index, &mut device) != SUCCESS {
+            return None;
+        }
         // GPUs before Volta have no counter.
         let read = move || {
             let (mut millijoules, mut milliwatts) = (0, 0);
@@ -63,7 +69,9 @@ fn find() -> Option<Vec<Meter>> {
             (power_of(device, &mut milliwatts) == SUCCESS).then(|| Reading::Microwatts(u64::from(milliwatts) * 1000))
         };
         let subject = text(uuid_of, device).and_then(|text| uuid(&text)).map_or(Subject::Other, Subject::Uuid);
-        Some(Meter { name: format!("NVML {index}: {}", text(name_of, device)?), subject, read: Box::new(read) })
+        let (name, is_stepped) =
+            (format!("NVML {index}: {}", text(name_of, device)?), energy_of(device, &mut 0) == SUCCESS);
+        Some(Meter { name, subject, is_stepped, read: Box::new(read) })
     };
     Some((0..count).filter_map(meter).collect())
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use ascribe_wire::now;
 
-use super::{News, Reading, Report, meters};
-use crate::SECOND;
+use super::discovery::meters;
+use super::intervals::{Interval, Intervals, READ_EVERY};
+use super::meter::{Reading, Report, Update};
+use crate::clock::SECOND;
 
-/// NVML's counter moves no more often on some GPUs.
-const READ_EVERY: Duration = Duration::from_millis(100);
 /// A driver that hangs must not keep the profile from being sealed.
 const LAST_READING_WITHIN: Duration = Duration::from_secs(2);
 
@@ -40,18 +40,23 @@ impl Reader {
 
 fn read_until(stopped: &Receiver<()>, reports: &Sender<Report>) {
     let meters = meters();
-    let _ = reports.send(Report(News::Found(meters.iter().map(|it| (it.name.clone(), it.subject.clone())).collect())));
+    let _ =
+        reports.send(Report(Update::Found(meters.iter().map(|it| (it.name.clone(), it.subject.clone())).collect())));
+    let mut intervals: Vec<_> = meters.iter().map(|meter| Intervals::new(meter.is_stepped, now())).collect();
     let mut previous: Vec<_> = meters.iter().map(|meter| Some((now(), (meter.read)()?))).collect();
     let mut is_running = !meters.is_empty();
     while is_running {
-        is_running = stopped.recv_timeout(READ_EVERY) == Err(RecvTimeoutError::Timeout);
+        is_running = stopped.recv_timeout(Duration::from_nanos(READ_EVERY)) == Err(RecvTimeoutError::Timeout);
         for (meter, previous) in previous.iter_mut().enumerate() {
-            let Some((reading, to)) = (meters[meter].read)().map(|reading| (reading, now())) else { continue };
-            let used = previous.as_ref().and_then(|&(from, ref before)| {
-                Some(News::Used { meter, from, to, microjoules: energy_between(before, &reading, to - from)? })
-            });
-            used.map(|used| reports.send(Report(used)));
-            *previous = Some((to, reading));
+            let Some(reading) = (meters[meter].read)() else { continue };
+            let read_at = now();
+            let gained = previous.as_ref().and_then(|(then, before)| energy_between(before, &reading, read_at - then));
+            *previous = Some((read_at, reading));
+            if let Some(Interval { from, to, microjoules }) =
+                intervals[meter].add(read_at, gained.unwrap_or(0), !is_running)
+            {
+                let _ = reports.send(Report(Update::Used { meter, from, to, microjoules }));
+            }
         }
     }
 }

@@ -7,8 +7,8 @@ use ascribe_model::{Track, device};
 use ascribe_wire::device::Device;
 use rustc_hash::FxHashMap;
 
-use super::{News, Report, Subject};
-use crate::output::{Charge, Origin, Path, Quantity, device_track};
+use super::meter::{Report, Subject, Update};
+use crate::event::{DeviceEvent, Origin, Path, Quantity, device_track};
 
 /// Keeps meters' tracks apart from the first process's queues.
 const FIRST_TRACK: usize = 1_000_000;
@@ -31,7 +31,7 @@ pub struct Sharing<S> {
     meters: Option<Vec<Meter>>,
     devices: Vec<Device>,
     /// Kernels, each with the index of its device, that reach into intervals which are not shared out yet.
-    runs: Vec<(usize, Charge<S>)>,
+    runs: Vec<(usize, DeviceEvent<S>)>,
 }
 
 impl<S> Default for Sharing<S> {
@@ -58,7 +58,7 @@ impl<S: Clone> Sharing<S> {
         self.devices.len() - 1
     }
 
-    pub(crate) fn ran(&mut self, device: usize, kernel: &Charge<S>) {
+    pub(crate) fn ran(&mut self, device: usize, kernel: &DeviceEvent<S>) {
         let is_measured = |meters: &Vec<Meter>| meters.iter().any(|meter| meter.subject.is(&self.devices[device]));
         if self.meters.as_ref().is_none_or(is_measured) {
             self.runs.push((device, kernel.clone()));
@@ -66,9 +66,9 @@ impl<S: Clone> Sharing<S> {
     }
 
     /// The meters' tracks lie beside `thread`.
-    pub fn hear(&mut self, Report(news): Report, thread: &Track) {
-        match news {
-            News::Found(found) => {
+    pub fn receive(&mut self, Report(update): Report, thread: &Track) {
+        match update {
+            Update::Found(found) => {
                 let meter = |(number, (name, subject)): (usize, (String, _))| Meter {
                     subject,
                     rest: [name.as_str().into(), device::NO_KERNEL.into()].into(),
@@ -77,15 +77,16 @@ impl<S: Clone> Sharing<S> {
                 };
                 self.meters = Some(found.into_iter().enumerate().map(meter).collect());
             }
-            News::Used { meter, from, to, microjoules } => {
-                let meter = self.meters.as_mut().and_then(|meters| meters.get_mut(meter));
-                meter.into_iter().for_each(|meter| meter.intervals.push(Interval { from, to, microjoules }));
+            Update::Used { meter, from, to, microjoules } => {
+                if let Some(meter) = self.meters.as_mut().and_then(|meters| meters.get_mut(meter)) {
+                    meter.intervals.push(Interval { from, to, microjoules });
+                }
             }
         }
     }
 
     /// Shares out the intervals that have ended by `until`. Kernels that are reported later get nothing of them.
-    pub fn settle(&mut self, until: u64, identify: impl Fn(&S) -> usize, charges: &mut Vec<Charge<S>>) {
+    pub fn settle(&mut self, until: u64, identify: impl Fn(&S) -> usize, events: &mut Vec<DeviceEvent<S>>) {
         let mut open_from = until;
         for meter in self.meters.iter_mut().flatten() {
             let due: Vec<_> = meter.intervals.drain(..meter.intervals.partition_point(|it| it.to <= until)).collect();
@@ -99,7 +100,7 @@ impl<S: Clone> Sharing<S> {
                 }
             }
             for (interval, busy) in due.iter().zip(busy) {
-                meter.share(interval, &busy.into_values().collect::<Vec<_>>(), charges);
+                meter.share(interval, &busy.into_values().collect::<Vec<_>>(), events);
             }
         }
         self.runs.retain(|(_, run)| run.time.saturating_add(run.value) > open_from);
@@ -108,11 +109,11 @@ impl<S: Clone> Sharing<S> {
 
 impl Meter {
     /// `busy` has one run of each kernel and call path, with the time that all its runs took of the interval.
-    fn share<S: Clone>(&self, interval: &Interval, busy: &[(&Charge<S>, u64)], charges: &mut Vec<Charge<S>>) {
+    fn share<S: Clone>(&self, interval: &Interval, busy: &[(&DeviceEvent<S>, u64)], events: &mut Vec<DeviceEvent<S>>) {
         let &Interval { from, to, microjoules } = interval;
-        let charge = |value, stack, path| {
+        let event = |value, stack, path| {
             let origin = Origin { track: self.track.clone(), stack };
-            Charge { value, path, ..Charge::lasting(Quantity::Energy, from, to, &origin) }
+            DeviceEvent { value, path, ..DeviceEvent::lasting(Quantity::Energy, from, to, &origin) }
         };
         // Kernels can overlap.
         let whole = busy.iter().map(|&(_, time)| u128::from(time)).sum::<u128>().max((to - from).max(1).into());
@@ -120,9 +121,9 @@ impl Meter {
         for &(run, time) in busy {
             let part = (u128::from(microjoules) * u128::from(time) / whole) as u64;
             rest -= part;
-            charges.push(charge(part, run.origin.stack.clone(), run.path.clone()));
+            events.push(event(part, run.origin.stack.clone(), run.path.clone()));
         }
-        charges.push(charge(rest, None, Some(self.rest.clone())));
+        events.push(event(rest, None, Some(self.rest.clone())));
     }
 }
 
@@ -145,15 +146,15 @@ mod tests {
         });
         for (device, stack, start, end) in [(ours, 1, 50, 200), (ours, 2, 100, 200), (other, 3, 0, 200)] {
             let origin = Origin { track: Arc::new(thread.clone()), stack: Some(stack) };
-            sharing.ran(device, &Charge::lasting(Quantity::KernelTime, start, end, &origin));
+            sharing.ran(device, &DeviceEvent::lasting(Quantity::KernelTime, start, end, &origin));
         }
-        sharing.hear(Report(News::Found(vec![("card".into(), Subject::Pci([0, 1, 0, 0]))])), &thread);
-        let mut charges = Vec::new();
+        sharing.receive(Report(Update::Found(vec![("card".into(), Subject::Pci([0, 1, 0, 0]))])), &thread);
+        let mut events = Vec::new();
         for from in [0, 100] {
-            sharing.hear(Report(News::Used { meter: 0, from, to: from + 100, microjoules: 1001 }), &thread);
-            sharing.settle(from + 100, |&stack| stack, &mut charges);
+            sharing.receive(Report(Update::Used { meter: 0, from, to: from + 100, microjoules: 1001 }), &thread);
+            sharing.settle(from + 100, |&stack| stack, &mut events);
         }
-        let mut shares: Vec<_> = charges.iter().map(|it| (it.time, it.origin.stack, it.value)).collect();
+        let mut shares: Vec<_> = events.iter().map(|it| (it.time, it.origin.stack, it.value)).collect();
         shares.sort();
         assert_eq!(
             shares,

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Meter, Reading, Subject};
+use super::meter::{Meter, Reading, Subject};
 
 /// Other drivers of hwmon measure what RAPL does, or supplies and batteries, which would count energy twice.
 const GPU_DRIVERS: [&str; 5] = ["amdgpu", "i915", "xe", "nouveau", "radeon"];
@@ -39,6 +39,7 @@ pub(super) fn rapl(root: &Path) -> Vec<Meter> {
         Some(Meter {
             name,
             subject,
+            is_stepped: false,
             read: Box::new(move || Some(Reading::Energy { total: number(&counter)?, wraps_at })),
         })
     };
@@ -59,10 +60,43 @@ pub(super) fn hwmon(root: &Path) -> Vec<Meter> {
             (format!("hwmon {driver} {place}"), pci_address(place).map_or(Subject::Other, Subject::Pci));
         let read = move || {
             let of = |file| number(&directory.join(file));
-            let energy = of("energy1_input").map(|total| Reading::Energy { total, wraps_at: None });
+            // Some of Intel's cards have only the second, which is their package's.
+            let energy = of("energy1_input")
+                .or_else(|| of("energy2_input"))
+                .map(|total| Reading::Energy { total, wraps_at: None });
             energy.or_else(|| of("power1_average").or_else(|| of("power1_input")).map(Reading::Microwatts))
         };
-        Meter { name, subject, read: Box::new(read) }
+        Meter { name, subject, is_stepped: false, read: Box::new(read) }
     };
     members(root, "hwmon").into_iter().filter(|(_, _, driver)| GPU_DRIVERS.contains(&&**driver)).map(meter).collect()
+}
+
+/// Of amdgpu's devices, only an APU has a second voltage, that of its north bridge.
+pub(super) fn has_apu_meter(root: &Path) -> bool {
+    members(root, "hwmon").iter().any(|(directory, _, driver)| {
+        let has_power = ["power1_average", "power1_input"].iter().any(|file| number(&directory.join(file)).is_some());
+        driver == "amdgpu" && directory.join("in1_input").exists() && has_power
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_apu_is_told_from_a_card_and_xe_has_a_second_counter() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |path: &str, text: &str| {
+            let path = root.path().join("class/hwmon").join(path);
+            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
+        };
+        for (path, text) in [("0/name", "xe"), ("0/energy2_input", "7"), ("1/name", "amdgpu"), ("1/power1_input", "5")]
+        {
+            write(path, text);
+        }
+        assert!(matches!((hwmon(root.path())[0].read)(), Some(Reading::Energy { total: 7, .. })));
+        assert!(!has_apu_meter(root.path()));
+        write("1/in1_input", "900");
+        assert!(has_apu_meter(root.path()));
+    }
 }

@@ -2,13 +2,12 @@
 //!
 //! Hashing is about as slow as the copy itself, so it has a budget.
 
-use std::hash::Hasher;
 use std::sync::Mutex;
 
 use ascribe_wire::{NoteCode, now};
-// Unlike the crate that makes ids, it picks the widest vectors at run time, which here matters.
-use twox_hash::XxHash3_64;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
+use super::sender::note;
 use crate::entry::lock;
 use crate::memory;
 
@@ -32,7 +31,7 @@ fn can_afford(bytes: usize) -> bool {
         *full_at = later;
     } else {
         let message = "too much was copied to compare it all, so more uploads may be needless than the findings say";
-        super::note(NoteCode::UploadsUnchecked, message);
+        note(NoteCode::UploadsUnchecked, message);
     }
     is_affordable
 }
@@ -41,18 +40,21 @@ fn can_afford(bytes: usize) -> bool {
 /// `bytes` from `address` on must be readable.
 pub unsafe fn of_readable(address: usize, bytes: usize) -> Option<u64> {
     // SAFETY: the caller's promise.
-    (address != 0 && can_afford(bytes))
-        .then(|| XxHash3_64::oneshot(unsafe { std::slice::from_raw_parts(address as _, bytes) }))
+    (address != 0 && can_afford(bytes)).then(|| xxh3_64(unsafe { std::slice::from_raw_parts(address as _, bytes) }))
 }
 
 /// The same for memory that may have been freed.
-pub fn of_unsure(address: usize, bytes: usize) -> Option<u64> {
-    can_afford(bytes).then_some(())?;
-    let (mut hasher, mut buffer) = (XxHash3_64::new(), vec![0; bytes.min(PIECE_BYTES)]);
+pub fn of_unchecked(address: usize, bytes: usize) -> Option<u64> {
+    if !can_afford(bytes) {
+        return None;
+    }
+    let (mut hasher, mut buffer) = (Xxh3Default::new(), vec![0; bytes.min(PIECE_BYTES)]);
     for offset in (0..bytes).step_by(PIECE_BYTES) {
         let piece = &mut buffer[..PIECE_BYTES.min(bytes - offset)];
-        (memory::copy(address + offset, piece) == piece.len()).then_some(())?;
-        hasher.write(piece);
+        if memory::copy(address + offset, piece) != piece.len() {
+            return None;
+        }
+        hasher.update(piece);
     }
-    Some(hasher.finish())
+    Some(hasher.digest())
 }

@@ -2,37 +2,8 @@
 
 mod cuda;
 mod digest;
-mod libraries;
 mod opencl;
+mod sender;
 mod stack;
 
-use ascribe_wire::device::{Call, Message, Operation};
-use ascribe_wire::{Head, Kind, NoteCode};
-
-use crate::session::{self, Session};
-use stack::Caller;
-
-fn join() -> bool {
-    session::join(|config| config.devices)
-}
-
-fn is_recording() -> bool {
-    session::with(Session::is_sampling) == Some(true)
-}
-
-fn send(message: &Message) -> bool {
-    let head = Head { kind: Kind::Device, value: 0, detail: 0, text: "" };
-    let send = |session: &Session| {
-        !session.is_detaching() && session.send_with(&head, message.encoded_size(), |out| message.encode(out))
-    };
-    session::with(send) == Some(true)
-}
-
-fn note(code: NoteCode, message: &str) {
-    session::with(|session| session.note(code, message));
-}
-
-/// A call that has neither returned nor been given to a queue. [`Caller::send`] adds its thread and its stack.
-fn new_call(id: u64, begin: u64, operation: Operation) -> Call {
-    Call { id, thread: 0, begin, end: None, is_blocking: false, queue: None, operation, stack: None }
-}
+pub use cuda::flushing::flush_before_leaving;

@@ -10,9 +10,11 @@ use std::{mem, ptr};
 use ascribe_wire::Encoder;
 use ascribe_wire::device::{BLOCK_BYTES, Block, Bytes, Call, Message, REFRESH_EVERY, StackDelta};
 
-use crate::jvm::Frozen;
-use crate::x86_64::{self, Registers};
-use crate::{capture, memory};
+use super::sender;
+use crate::arch::{self, Registers};
+use crate::chain::{ChainCopy, Reader};
+use crate::hotspot::frozen::Frozen;
+use crate::{capture, memory, session};
 
 const BLOCK: usize = BLOCK_BYTES as usize;
 type Words = [u64; BLOCK / 8];
@@ -45,7 +47,7 @@ impl Caller<'_> {
         fn below<T>(registers: &Registers, work: impl FnOnce(Caller) -> T) -> T {
             work(Caller(registers))
         }
-        x86_64::with_own_registers(|registers| below(registers, work))
+        arch::with_own_registers(|registers| below(registers, work))
     }
 
     /// Returns whether the recorder has got it.
@@ -57,7 +59,7 @@ impl Caller<'_> {
             if let Message::Call { call } = &mut message {
                 call.thread = memory::thread_id() as u64;
             }
-            super::send(&message)
+            sender::send(&message)
         })
     }
 }
@@ -82,11 +84,17 @@ fn frozen_frames() -> Bytes {
     Bytes(bytes)
 }
 
+fn chain() -> Bytes {
+    let copy = session::with(|session| ChainCopy::of_this_thread(&session.control().chain()?, Reader::Devices));
+    Bytes(copy.flatten().map_or_else(Vec::new, |copy| copy.bytes().to_vec()))
+}
+
 impl Mirror {
     fn send(&mut self, message: &mut Message, registers: &Registers) -> Option<bool> {
         let Message::Call { call } = message else { return None };
-        (call.stack, call.thread) = (Some(self.update(call.begin, registers)), self.thread);
-        let is_sent = super::send(message);
+        call.stack = Some(self.update(call.begin, registers));
+        call.thread = self.thread;
+        let is_sent = sender::send(message);
         if !is_sent {
             self.fresh_until = 0;
         }
@@ -97,11 +105,13 @@ impl Mirror {
     }
 
     fn update(&mut self, time: u64, registers: &Registers) -> StackDelta {
-        let pointer = x86_64::stack_pointer(registers);
+        let pointer = arch::stack_pointer(registers);
         let (bottom, top) = (pointer / BLOCK * BLOCK, (pointer + capture::stack_size(pointer)).next_multiple_of(BLOCK));
         let is_fresh = top != self.top || time >= self.fresh_until;
         if is_fresh {
-            (self.thread, self.top, self.fresh_until) = (memory::thread_id() as u64, top, time + REFRESH_EVERY);
+            self.thread = memory::thread_id() as u64;
+            self.top = top;
+            self.fresh_until = time + REFRESH_EVERY;
             self.blocks.clear();
         }
         let bounds = self.bounds.get_or_insert_with(own_stack);
@@ -115,7 +125,7 @@ impl Mirror {
             // SAFETY: the range is the copy.
             unsafe { self.changes(copy.as_ptr().cast(), copy.len() / BLOCK) }
         };
-        StackDelta { is_fresh, top: top as u64, registers: *registers, blocks, frozen: frozen_frames() }
+        StackDelta { is_fresh, top: top as u64, registers: *registers, blocks, frozen: frozen_frames(), chain: chain() }
     }
 
     /// # Safety
@@ -126,7 +136,7 @@ impl Mirror {
         changed.clear();
         for (index, known) in self.blocks[..count].iter_mut().enumerate() {
             // SAFETY: the caller's promise.
-            if unsafe { x86_64::update_block(known, bottom.add(count - 1 - index)) } {
+            if unsafe { arch::update_block(known, bottom.add(count - 1 - index)) } {
                 changed.push(Block { index: index as u64, words: *known });
             }
         }

@@ -6,6 +6,8 @@
 use std::ptr::{self, NonNull};
 use std::slice;
 
+use crate::arch::{self, SMALLEST_PAGE};
+
 const WORD: usize = size_of::<usize>();
 const FIRST_CAPACITY: usize = 1024;
 /// A frame that is larger is not searched to its end.
@@ -14,21 +16,36 @@ const LARGEST_FRAME: usize = 64 << 10;
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub function: usize,
-    /// The return address of its frame, which it shares with the function that it is inlined into.
+    /// The return address of its frame, which it shares with the function that it is inlined into. Zero for a call
+    /// that an OpenMP region has placed here.
     pub call_site: usize,
     pub stack_pointer: usize,
     /// Where it called the hook.
     pub hook_site: usize,
     pub context: u32,
+    /// What counted it, and the [`lookup`] that found that. They stay when the call has returned, for the next one.
+    pub node: u32,
+    pub lookup: u64,
+}
+
+/// With the function, all that decides which node counts a call. It is never zero.
+#[inline(always)]
+pub fn lookup(caller_context: u32, generation: u32) -> u64 {
+    u64::from(generation | 1 << 31) << 32 | u64::from(caller_context)
 }
 
 impl Entry {
+    #[inline(always)]
+    pub fn new(function: usize, call_site: usize, stack_pointer: usize, hook_site: usize) -> Self {
+        Self { function, call_site, stack_pointer, hook_site, context: 0, node: 0, lookup: 0 }
+    }
+
     /// # Safety
     /// `address` must lie on the calling thread's stack.
     #[inline(always)]
     unsafe fn returns_through(&self, address: usize) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { *ptr::with_exposed_provenance::<usize>(address) == self.call_site }
+        unsafe { arch::code_address(*ptr::with_exposed_provenance(address)) == self.call_site }
     }
 
     /// The usual case of [`Entry::encloses`]: the `new` frame lies right below this one.
@@ -36,7 +53,8 @@ impl Entry {
     pub fn has_called(&self, new: &Entry) -> bool {
         let distance = self.stack_pointer.wrapping_sub(new.stack_pointer);
         // SAFETY: within a page of the stack pointer, this entry's frame was on the same stack.
-        (WORD..4096).contains(&distance) && unsafe { new.returns_through(self.stack_pointer - WORD) }
+        (WORD..SMALLEST_PAGE).contains(&distance)
+            && unsafe { arch::is_called_from(new.stack_pointer, self.stack_pointer, new.call_site) }
     }
 
     /// Whether this call is still in progress, as far as the frame of a `new` one shows.
@@ -48,6 +66,7 @@ impl Entry {
         // SAFETY: the search goes upwards from the stack pointer, and stops at that address.
         let ends_frame = |address| unsafe { new.returns_through(address) };
         self.call_site == new.call_site
+            || new.call_site == 0
             || distance > LARGEST_FRAME
             || (new.stack_pointer..self.stack_pointer).step_by(WORD).any(ends_frame)
     }
@@ -68,6 +87,13 @@ impl Shadow {
     pub fn entries(&mut self) -> &mut [Entry] {
         // SAFETY: this many have been written.
         unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.depth) }
+    }
+
+    /// The youngest call in progress, and the last one that was made at the depth below it.
+    #[inline(always)]
+    pub fn caller_and_predecessor(&self) -> Option<&[Entry; 2]> {
+        // SAFETY: both lie inside the memory, and its zeros are a valid entry.
+        (self.depth > 0 && !self.is_full()).then(|| unsafe { self.start.add(self.depth - 1).cast().as_ref() })
     }
 
     pub fn is_full(&self) -> bool {
@@ -113,6 +139,10 @@ impl Shadow {
             unsafe { self.start.add(self.depth).write(entry) };
             self.depth += 1;
         }
+    }
+
+    pub fn truncate(&mut self, depth: usize) {
+        self.depth = self.depth.min(depth);
     }
 
     #[inline(always)]

@@ -1,124 +1,36 @@
-//! Where `shim.s` jumps to. Each calls the next library's function, so that a shared jemalloc stays in use.
+//! Where `shim.s` jumps to.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8};
 
-use super::thread::{self, Caller, Thread};
-use super::{allocated, freeing, is_on, mapped, shadow, unmapping, usual_site};
-
-type Pointer = *mut c_void;
-
-const UNRESOLVED: u8 = 0;
-const RESOLVING: u8 = 1;
-const RESOLVED: u8 = 2;
-static STATE: AtomicU8 = AtomicU8::new(UNRESOLVED);
-static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
+use super::allocators::{self, Shape};
+use super::real::{Next, Pointer, ensure_resolved, is_resolved};
+use super::state::is_on;
+use super::thread::{self, Thread};
+use super::tracker::{allocated, freeing, mapped, unmapping, usual_site};
+use super::{sender, shadow};
+use crate::arch::Caller;
 
 unsafe extern "C" {
     /// Null until libc's own constructor has run.
     static environ: *const *const c_char;
 }
 
-macro_rules! next {
-    ($($name:ident: fn($($parameter:ty),*) -> $result:ty;)*) => {
-        struct Next {
-            $($name: AtomicPtr<c_void>,)*
-        }
-
-        static NEXT: Next = Next { $($name: AtomicPtr::new(ptr::null_mut()),)* };
-
-        impl Next {
-            fn resolve() {
-                // SAFETY: each name ends with a zero byte.
-                $(NEXT.$name.store(unsafe { libc::dlsym(libc::RTLD_NEXT, concat!(stringify!($name), "\0").as_ptr().cast()) }, Relaxed);)*
-            }
-
-            /// # Safety
-            /// The state must be `RESOLVED`.
-            $(#[inline(always)]
-            unsafe fn $name() -> unsafe extern "C" fn($($parameter),*) -> $result {
-                // SAFETY: libc defines the function, with this signature.
-                unsafe { std::mem::transmute::<Pointer, _>(NEXT.$name.load(Relaxed)) }
-            })*
-        }
-    };
-}
-
-next! {
-    malloc: fn(usize) -> Pointer;
-    calloc: fn(usize, usize) -> Pointer;
-    realloc: fn(Pointer, usize) -> Pointer;
-    memalign: fn(usize, usize) -> Pointer;
-    aligned_alloc: fn(usize, usize) -> Pointer;
-    posix_memalign: fn(*mut Pointer, usize, usize) -> c_int;
-    valloc: fn(usize) -> Pointer;
-    free: fn(Pointer) -> ();
-    mmap: fn(Pointer, usize, c_int, c_int, c_int, i64) -> Pointer;
-    mremap: fn(Pointer, usize, usize, c_int, Pointer) -> Pointer;
-    munmap: fn(Pointer, usize) -> c_int;
-}
-
-/// Null if no library defines it, which the program's next `dlerror` does not tell.
-pub fn symbol(name: &CStr) -> Pointer {
-    // SAFETY: the name is a C string, and the error's text is not used.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        if address.is_null() {
-            libc::dlerror();
-        }
-        address
-    }
-}
-
-/// The first call comes before there is a second thread, since starting one allocates.
-#[cold]
-fn resolve() -> bool {
-    if STATE.swap(RESOLVING, Relaxed) == RESOLVING {
-        // `dlsym` allocates for its error messages, and does without.
-        return false;
-    }
-    Next::resolve();
-    FIND_OBJECT.store(symbol(c"_dl_find_object"), Relaxed);
-    // SAFETY: it is null, or the function in `shim.s`, which has this signature.
-    let offset: Option<extern "C" fn() -> isize> = unsafe { std::mem::transmute(symbol(c"ascribe_thread_offset")) };
-    thread::OFFSET.store(offset.map_or(0, |offset| offset()), Relaxed);
-    STATE.store(RESOLVED, Release);
-    true
-}
-
-#[inline(always)]
-fn is_resolved() -> bool {
-    STATE.load(Acquire) == RESOLVED || resolve()
-}
-
-pub fn is_installed() -> bool {
-    is_resolved() && thread::OFFSET.load(Relaxed) != 0
-}
-
-/// `_dl_find_object`, where glibc has it.
-pub fn find_object() -> Option<unsafe extern "C" fn(usize, &mut [usize; 12]) -> c_int> {
-    // SAFETY: it is null, or the function with this signature.
-    unsafe { std::mem::transmute::<Pointer, _>(FIND_OBJECT.load(Relaxed)) }
-}
-
 /// Runs the real function, and then `note` unless the call is none of the program's.
 #[inline(always)]
 fn hook<T: Copy>(failure: T, real: impl FnOnce() -> T, note: impl FnOnce(&Thread, Caller, T)) -> T {
-    if !is_resolved() {
+    if !ensure_resolved() {
         return failure;
     }
     // SAFETY: only the shim leads here, so it has been found. Only the pointer to the environment is read.
     let (thread, has_libc_started) = unsafe { (thread::current(), !environ.is_null()) };
-    if !is_on() || thread.is_inside.get() || !has_libc_started && super::outbox::is_early() {
+    if !is_on() || thread.is_inside.get() || !has_libc_started && sender::is_early() {
         return real();
     }
     let caller = thread.caller.get();
-    thread.is_inside.set(true);
+    let _inside = thread.enter();
     let result = real();
     note(thread, caller, result);
-    thread.is_inside.set(false);
     result
 }
 
@@ -136,9 +48,9 @@ fn allocate_slowly(size: usize, real: impl FnOnce() -> Pointer) -> Pointer {
 #[inline(always)]
 fn allocate(size: usize, real: impl FnOnce() -> Pointer) -> Pointer {
     let Some((thread, site)) = usual_site(size) else { return allocate_slowly(size, real) };
-    thread.is_inside.set(true);
+    let inside = thread.enter();
     let block = real();
-    thread.is_inside.set(false);
+    drop(inside);
     if site != 0 && !block.is_null() {
         shadow::fill(block as usize, size, site);
     }
@@ -161,6 +73,7 @@ allocators! {
     ascribe_memalign = memalign(alignment, size) of size;
     ascribe_aligned_alloc = aligned_alloc(alignment, size) of size;
     ascribe_valloc = valloc(size) of size;
+    ascribe_pvalloc = pvalloc(size) of size;
 }
 
 #[unsafe(no_mangle)]
@@ -173,7 +86,12 @@ unsafe extern "C" fn ascribe_realloc(old: Pointer, size: usize) -> Pointer {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ascribe_posix_memalign(place: *mut Pointer, alignment: usize, size: usize) -> c_int {
     // SAFETY: the caller's arguments are passed on.
-    let real = || unsafe { Next::posix_memalign()(place, alignment, size) };
+    unsafe { allocate_through(place, size, || Next::posix_memalign()(place, alignment, size)) }
+}
+
+/// # Safety
+/// `real` must write a block to `place` if it returns zero.
+unsafe fn allocate_through(place: *mut Pointer, size: usize, real: impl FnOnce() -> c_int) -> c_int {
     hook(libc::ENOMEM, real, |thread, caller, error| {
         if error == 0 {
             // SAFETY: the call has just written it.
@@ -186,14 +104,14 @@ unsafe extern "C" fn ascribe_posix_memalign(place: *mut Pointer, alignment: usiz
 unsafe extern "C" fn ascribe_free(block: Pointer) {
     #[inline(never)]
     unsafe extern "C" fn free_slowly(block: Pointer) {
-        if is_resolved() {
+        if ensure_resolved() {
             freeing(block as usize);
             // SAFETY: the caller's argument is passed on.
             unsafe { Next::free()(block) }
         }
     }
 
-    let is_usual = STATE.load(Acquire) == RESOLVED && !shadow::is_recorded(block as usize);
+    let is_usual = is_resolved() && !shadow::is_recorded(block as usize);
     // SAFETY: the caller's argument is passed on.
     unsafe { if is_usual { Next::free()(block) } else { free_slowly(block) } }
 }
@@ -230,10 +148,43 @@ unsafe extern "C" fn ascribe_mremap(old: Pointer, old_size: usize, size: usize, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ascribe_munmap(start: Pointer, size: usize) -> c_int {
-    if !is_resolved() {
+    if !ensure_resolved() {
         return -1;
     }
     unmapping(start as usize, size);
     // SAFETY: the caller's arguments are passed on.
     unsafe { Next::munmap()(start, size) }
+}
+
+/// Where the shim's numbered entries jump to. `operator new` may throw through it.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn ascribe_numbered(a: usize, b: usize, c: usize, d: usize, number: usize) -> *mut c_void {
+    type Function = unsafe extern "C-unwind" fn(usize, usize, usize, usize) -> *mut c_void;
+
+    let (address, shape) = allocators::redirected(number);
+    // SAFETY: each function takes at most four words and returns at most one, and gets its caller's arguments.
+    let real = || unsafe { std::mem::transmute::<usize, Function>(address)(a, b, c, d) };
+    // SAFETY: the function is about to read as much of its caller's text.
+    let copied = |limit| if a == 0 { 0 } else { 1 + unsafe { libc::strnlen(a as *const c_char, limit) } };
+    match shape {
+        Shape::Size => allocate(a, real),
+        Shape::CountAndSize => allocate(a.wrapping_mul(b), real),
+        Shape::AlignmentAndSize => allocate(b, real),
+        Shape::Text => allocate(copied(isize::MAX as usize), real),
+        Shape::TextAndLimit => allocate(copied(b), real),
+        Shape::BlockAndSize => {
+            freeing(a);
+            allocate(b, real)
+        }
+        Shape::BlockCountAndSize => {
+            freeing(a);
+            allocate(b.wrapping_mul(c), real)
+        }
+        // SAFETY: the first argument is where the function writes the block.
+        Shape::PlaceAlignmentAndSize => unsafe { allocate_through(a as _, c, || real() as i32) as usize as _ },
+        Shape::Release => {
+            freeing(a);
+            real()
+        }
+    }
 }

@@ -7,13 +7,28 @@ use std::sync::atomic::{AtomicPtr, AtomicU16};
 use ascribe_wire::heap::LARGE;
 use ascribe_wire::heap::shadow::{FIRST, GRANULE, LEAF_SPAN, LEAVES, RECORDED};
 
-use super::reserve;
+use super::sender;
 use crate::entry::guarded;
 
 /// With room for a small block that starts in the last granule.
 const LEAF_SLOTS: usize = (LEAF_SPAN + LARGE) / GRANULE;
 
 static TABLE: AtomicPtr<AtomicPtr<AtomicU16>> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Zeroed memory that takes room only where it is written. Null if there is none.
+fn reserve(bytes: usize) -> *mut u8 {
+    let (access, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
+    // SAFETY: the kernel picks a free address. The raw call passes by the hook on `mmap`.
+    let address = unsafe { libc::syscall(libc::SYS_mmap, 0usize, bytes, access, flags, -1, 0usize) };
+    if address == -1 {
+        sender::count_lost();
+        return std::ptr::null_mut();
+    }
+    // SAFETY: the advice covers only the new mapping, which is sparse.
+    unsafe { libc::madvise(address as *mut _, bytes, libc::MADV_NOHUGEPAGE) };
+    address as *mut u8
+}
 
 /// What `place` points to: `count` zeroed elements, which are reserved at the first call.
 pub fn reserved<T>(place: &AtomicPtr<T>, count: usize) -> Option<*mut T> {
@@ -76,8 +91,10 @@ pub fn fill(address: usize, size: usize, site: u16) {
 }
 
 pub fn mark_recorded(address: usize) {
-    // SAFETY: the slot lies in a leaf, which is never unmapped.
-    slot(address).into_iter().for_each(|slot| unsafe { &*slot }.store(RECORDED, Relaxed));
+    if let Some(slot) = slot(address) {
+        // SAFETY: the slot lies in a leaf, which is never unmapped.
+        unsafe { &*slot }.store(RECORDED, Relaxed);
+    }
 }
 
 #[inline(always)]
@@ -92,5 +109,7 @@ pub fn is_recorded(address: usize) -> bool {
 }
 
 pub fn take_recorded(address: usize) -> bool {
-    recorded_slot(address).map(|slot| slot.store(0, Relaxed)).is_some()
+    let Some(slot) = recorded_slot(address) else { return false };
+    slot.store(0, Relaxed);
+    true
 }

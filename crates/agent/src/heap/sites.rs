@@ -7,17 +7,23 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU64};
 
 use ascribe_wire::NoteCode;
+use ascribe_wire::chain::Spec;
 use ascribe_wire::heap::{MAX_PATH, OTHER_SITES, site_head};
 
-use super::outbox;
+use super::sender;
 use super::shadow::reserved;
-use super::thread::{Caller, Thread};
+use super::thread::Thread;
 use super::unwind::{self, Path};
+use crate::arch::Caller;
+use crate::chain::{ChainCopy, Reader};
 use crate::entry::guarded;
 use crate::{random, session};
 
 /// Small blocks leave the remaining sites to large ones.
 const SITES_FOR_SMALL: u16 = OTHER_SITES / 4 * 3;
+/// An interpreter reaches `malloc` from ever more lines. Past this many sites, only some blocks tell those apart.
+const SITES_FOR_ANY_CHAIN: u16 = OTHER_SITES / 2;
+const ALWAYS_WITH_CHAIN: usize = 256 << 10;
 const CACHE_BITS: u32 = 14;
 
 struct Site {
@@ -69,12 +75,31 @@ pub fn of(thread: &Thread, caller: Caller, is_large: bool) -> u16 {
     recent(thread, caller).unwrap_or_else(|| look_up(thread, caller, is_large, recent_sites(caller)))
 }
 
+/// The same for a block that is worth a copy of the interpreter's frames, if the thread runs any.
+pub fn of_recorded(thread: &Thread, caller: Caller, size: usize, is_sample: bool) -> u16 {
+    let native = of(thread, caller, true);
+    let with_chain = |spec: Spec| {
+        let has_room = COUNT.load(Relaxed) < SITES_FOR_ANY_CHAIN || is_sample || size >= ALWAYS_WITH_CHAIN;
+        if native == OTHER_SITES || !has_room {
+            return None;
+        }
+        let chain = ChainCopy::of_this_thread(&spec, Reader::Nobody)?.hash();
+        // SAFETY: the number is from `add`.
+        let mut path = unsafe { site(native) }.path;
+        path.chain = chain;
+        let number = number_of(&path, true)?;
+        announce(number, || ChainCopy::of_this_thread(&spec, Reader::Heap));
+        Some(number)
+    };
+    session::with(|session| session.control().chain()).flatten().and_then(with_chain).unwrap_or(native)
+}
+
 #[cold]
 fn look_up(thread: &Thread, caller: Caller, is_large: bool, recent: &AtomicU64) -> u16 {
     let find = || {
         let number = number_of(&unwind::walk(thread, caller), is_large)?;
         // One whose record found the ring full comes here again.
-        if announce(number) {
+        if announce(number, || None) {
             recent.store(recent.load(Acquire) << 16 | u64::from(number), Release);
         }
         Some(number)
@@ -95,7 +120,7 @@ fn number_of(path: &Path, is_large: bool) -> Option<u16> {
                 added = Some(number);
             }
             // SAFETY: the table holds only numbers from `add`.
-            number if unsafe { site(number) }.path.frames() == path.frames() => return Some(number),
+            number if unsafe { site(number) }.path.is_same(path) => return Some(number),
             _ => index = index.wrapping_add(1),
         }
     }
@@ -118,13 +143,15 @@ fn add(path: &Path, is_large: bool) -> Option<u16> {
     Some(count + 1)
 }
 
-fn announce(number: u16) -> bool {
+fn announce(number: u16, chain: impl FnOnce() -> Option<ChainCopy>) -> bool {
     // SAFETY: the callers have the number from `add`.
     let Site { path, is_announced, .. } = unsafe { site(number) };
     if !is_announced.load(Relaxed) {
         let addresses: [u64; MAX_PATH] =
             std::array::from_fn(|index| path.frames().get(index).map_or(0, |frame| frame.return_address as u64));
-        let is_sent = outbox::send_numbers(&site_head(number, path.is_whole), &addresses[..path.frames().len()]);
+        let (count, chain) = (path.frames().len(), chain());
+        let chain = chain.as_ref().map_or(&[][..], ChainCopy::bytes);
+        let is_sent = sender::send_with_bytes(&site_head(number, path.is_whole, count), &addresses[..count], chain);
         is_announced.store(is_sent, Relaxed);
     }
     is_announced.load(Relaxed)
@@ -135,7 +162,7 @@ pub fn announce_all() {
     for number in 1..=COUNT.load(Acquire) {
         // SAFETY: the table exists once a number has been counted. Only the flag of an incomplete site is read.
         if unsafe { &(*SITES.load(Relaxed).add(number.into())).is_complete }.load(Acquire) {
-            announce(number);
+            announce(number, || None);
         }
     }
 }

@@ -4,23 +4,14 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{memory, x86_64};
+use crate::arch::{self, Caller, SMALLEST_PAGE};
+use crate::memory;
 
-const PAGE: usize = 4096;
 /// A frame that seems larger is a mistake.
 const LARGEST_FRAME: usize = 1 << 30;
 
 /// From the thread pointer. Zero until the shim has been found.
 pub static OFFSET: AtomicIsize = AtomicIsize::new(0);
-
-/// The registers with which the program called the shim.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Caller {
-    /// It points at the return address.
-    pub sp: usize,
-    pub bp: usize,
-}
 
 /// It starts as zeros.
 #[repr(C)]
@@ -52,7 +43,7 @@ pub unsafe fn current() -> &'static Thread {
 #[inline(always)]
 pub unsafe fn at(offset: isize) -> &'static Thread {
     // SAFETY: the shim's block lies at that offset in every thread, and zeros are a valid `Thread`.
-    unsafe { &*(x86_64::thread_pointer().wrapping_add_signed(offset) as *const Thread) }
+    unsafe { &*(arch::thread_pointer().wrapping_add_signed(offset) as *const Thread) }
 }
 
 /// Has the calling thread draw its distance to the next sample anew.
@@ -63,7 +54,23 @@ pub fn restart_countdown() {
     thread.has_drawn.set(false);
 }
 
+/// Also ends when `operator new` throws.
+pub struct Inside<'a>(&'a Thread);
+
+impl Drop for Inside<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.is_inside.set(false);
+    }
+}
+
 impl Thread {
+    #[inline(always)]
+    pub fn enter(&self) -> Inside<'_> {
+        self.is_inside.set(true);
+        Inside(self)
+    }
+
     #[inline(always)]
     pub fn may_read(&self, from: usize, bytes: usize) -> bool {
         self.readable_from.get() <= from && from + bytes <= self.readable_to.get()
@@ -74,9 +81,10 @@ impl Thread {
         let bytes = address.checked_sub(sp).filter(|&distance| distance < LARGEST_FRAME)? + size_of::<usize>();
         if !self.may_read(sp, bytes) {
             let known = self.readable_from.get()..self.readable_to.get();
-            let (from, mut to) = (sp / PAGE * PAGE, sp / PAGE * PAGE + PAGE);
+            let (from, mut to) =
+                (sp / SMALLEST_PAGE * SMALLEST_PAGE, sp / SMALLEST_PAGE * SMALLEST_PAGE + SMALLEST_PAGE);
             while to < sp + bytes || known.contains(&to) {
-                to = if known.contains(&to) { known.end } else { memory::word(to).map(|_| to + PAGE)? };
+                to = if known.contains(&to) { known.end } else { memory::word(to).map(|_| to + SMALLEST_PAGE)? };
             }
             self.readable_from.set(if known.contains(&from) { known.start } else { from });
             self.readable_to.set(to);

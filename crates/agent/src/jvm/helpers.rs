@@ -9,9 +9,9 @@ use std::sync::Mutex;
 
 use ascribe_classfile::Class;
 
-use super::jni::{Jni, Object};
 use super::rebind;
 use crate::entry::lock;
+use crate::hotspot::jni::{Jni, Object};
 
 include!(concat!(env!("OUT_DIR"), "/helpers.rs"));
 
@@ -48,7 +48,9 @@ pub fn define(jni: Jni, files: &[&[u8]]) -> Option<()> {
     while !missing.is_empty() {
         let before = missing.len();
         missing.retain(|file| define_one(file).is_none());
-        (missing.len() < before).then_some(())?;
+        if missing.len() >= before {
+            return None;
+        }
     }
     Some(())
 }

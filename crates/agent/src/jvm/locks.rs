@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 
 use ascribe_wire::NoteCode;
 
-use super::jni::{Field, Jni, Object};
-use super::jvmti::{Capability, Event, Jvmti};
 use super::rebind::NativeMethod;
-use super::{Jvm, callback, waits};
+use super::waits;
+use crate::hotspot::instance::{Jvm, callback};
+use crate::hotspot::jni::{Field, Jni, Object};
+use crate::hotspot::jvmti::{Capability, Jvmti};
 use crate::session::Session;
 
 /// The classes of the blockers that mean a lock. Any other means a condition, a queue or an idle pool.
@@ -17,12 +18,6 @@ const BLOCKERS: [&CStr; 4] = [
     c"java/util/concurrent/locks/ReentrantReadWriteLock$Sync",
     c"java/util/concurrent/locks/StampedLock",
     c"java/util/concurrent/Semaphore$Sync",
-];
-const EVENTS: [Event; 4] = [
-    Event::MonitorContendedEnter,
-    Event::MonitorContendedEntered,
-    Event::VirtualThreadUnmount,
-    Event::VirtualThreadMount,
 ];
 
 static JDK: OnceLock<Option<Jdk>> = OnceLock::new();
@@ -68,64 +63,60 @@ impl Jdk {
     }
 }
 
+pub fn is_wanted(session: &Session) -> bool {
+    session.wants(|config| config.lock_threshold.is_some())
+}
+
+pub fn is_on_monitor(key: u64) -> bool {
+    key & 1 == Cause::Monitor as u64
+}
+
 pub fn start(jvm: &Jvm, jvmti: Jvmti, session: &Session, jni: Jni) {
-    if session.config.lock_threshold.is_none() {
-        return;
-    }
     let jdk = JDK.get_or_init(|| jni.with_locals(16, || Jdk::find(jvm, jni)));
     let Some(jdk) = jdk.as_ref().filter(|_| jvmti.add(Capability::MonitorEvents).is_some()) else {
         return session.note(NoteCode::LockUnsupported, "this JVM does not report lock waits");
     };
-    // A virtual thread parks by unmounting. Before JDK 21 these calls fail, and there is nothing to miss.
-    if jvmti.add(Capability::VirtualThreads).is_some() {
-        jvmti.set_extension_callback(Event::VirtualThreadUnmount, on_unmount as *const ());
-        jvmti.set_extension_callback(Event::VirtualThreadMount, on_mount as *const ());
-    }
-    for event in EVENTS {
-        jvmti.switch(event, true);
-    }
     if jdk.park.as_ref().and_then(|method| method.bind(jni, park as *const () as usize)).is_none() {
         session.note(NoteCode::LockUnsupported, "only monitors are recorded, since Unsafe.park could not be wrapped");
     }
 }
 
-pub fn stop(jvmti: Jvmti, session: &Session, jni: Jni) {
-    let Some(jdk) = Jdk::get().filter(|_| session.config.lock_threshold.is_some()) else { return };
-    for event in EVENTS {
-        jvmti.switch(event, false);
-    }
-    if let Some(method) = &jdk.park {
+pub fn stop(jni: Jni) {
+    if let Some(method) = Jdk::get().and_then(|jdk| jdk.park.as_ref()) {
         method.bind(jni, method.original);
     }
 }
 
-pub extern "C" fn on_contended_enter(jvmti: Jvmti, jni: Jni, thread: Object, monitor: Object) {
-    callback(|_, session| {
-        let key = Jdk::get().filter(|_| session.is_sampling())?.key(jni, thread, Cause::Monitor);
-        jvmti.class_name(jni.class_of(monitor)).map(|class| waits::begin(session, key, class))
-    });
+fn jdk_if_sampling(session: &Session) -> Option<&'static Jdk> {
+    Jdk::get().filter(|_| session.is_sampling() && is_wanted(session))
 }
 
-pub extern "C" fn on_contended_entered(_: Jvmti, jni: Jni, thread: Object, _monitor: Object) {
-    callback(|_, session| Jdk::get().map(|jdk| waits::end(session, jdk.key(jni, thread, Cause::Monitor))));
+pub fn begin_monitor(session: &Session, jvmti: Jvmti, jni: Jni, thread: Object, monitor: Object) -> Option<()> {
+    let key = jdk_if_sampling(session)?.key(jni, thread, Cause::Monitor);
+    waits::begin(session, jni, key, monitor, jvmti.class_name(jni.class_of(monitor)?)?);
+    Some(())
+}
+
+pub fn end_monitor(session: &Session, jni: Jni, thread: Object) {
+    if let Some(jdk) = Jdk::get().filter(|_| waits::are_any()) {
+        waits::end(session, jni, jdk.key(jni, thread, Cause::Monitor));
+    }
 }
 
 /// Begins a wait if `thread` is about to park on a lock, and returns its key.
-fn begin_park(session: &Session, jni: Jni, thread: Object) -> Option<u64> {
-    let jdk = Jdk::get().filter(|_| session.is_sampling())?;
+pub fn begin_park(session: &Session, jni: Jni, thread: Object) -> Option<u64> {
+    let jdk = jdk_if_sampling(session)?;
     let blocker = jni.object_field(thread, jdk.park_blocker)?;
     let (_, class) = jdk.blockers.iter().find(|&&(class, _)| jni.is_instance(blocker, class))?;
     let key = jdk.key(jni, thread, Cause::Park);
-    waits::begin(session, key, class.clone());
+    waits::begin(session, jni, key, blocker, class.clone());
     Some(key)
 }
 
-extern "C" fn on_unmount(_: Jvmti, jni: Jni, thread: Object) {
-    callback(|_, session| begin_park(session, jni, thread));
-}
-
-extern "C" fn on_mount(_: Jvmti, jni: Jni, thread: Object) {
-    callback(|_, session| Jdk::get().map(|jdk| waits::end(session, jdk.key(jni, thread, Cause::Park))));
+pub fn end_park(session: &Session, jni: Jni, thread: Object) {
+    if let Some(jdk) = Jdk::get().filter(|_| waits::are_any()) {
+        waits::end(session, jni, jdk.key(jni, thread, Cause::Park));
+    }
 }
 
 /// Stands in for `Unsafe.park`.
@@ -136,6 +127,6 @@ extern "C" fn park(jni: Jni, this: Object, is_absolute: u8, time: i64) {
     let original = unsafe { std::mem::transmute::<usize, extern "C" fn(Jni, Object, u8, i64)>(method.original) };
     original(jni, this, is_absolute, time);
     if let Some(key) = key.flatten() {
-        callback(|_, session| waits::end(session, key));
+        callback(|_, session| waits::end(session, jni, key));
     }
 }

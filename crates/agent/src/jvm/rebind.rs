@@ -6,10 +6,10 @@
 use std::ffi::CStr;
 use std::sync::{Mutex, OnceLock};
 
-use super::Jvm;
-use super::jni::{Jni, Object};
 use crate::entry::{guarded, lock};
-use crate::memory;
+use crate::hotspot::instance::Jvm;
+use crate::hotspot::jni::{Jni, Object};
+use crate::{libraries, memory};
 
 /// `final class ascribe.Rebind { static native void bind(); static void run() { bind(); } }`
 const CLASS_FILE: &[&[u8]] = &[
@@ -53,7 +53,7 @@ impl NativeMethod {
     pub fn find(jvm: &Jvm, jni: Jni, class: Object, name: &'static CStr, signature: &'static CStr) -> Option<Self> {
         // HotSpot keeps a native method's function in the word after its Method.
         let original = memory::word(jni.method(class, name, signature)?.address()? + jvm.structs.size(c"Method")?)?;
-        memory::library_at(original as *const _)?;
+        libraries::library_at(original as *const _)?;
         Some(NativeMethod { class: jni.new_global(class)?, name, signature, original })
     }
 

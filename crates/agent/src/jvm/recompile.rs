@@ -7,11 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ascribe_wire::{NoteCode, now};
 
-use super::jni::{Jni, Method};
-use super::jvmti::{Capability, Event, Jvmti};
-use super::vmstructs::VmStructs;
-use super::{Jvm, rebind};
+use super::rebind;
 use crate::entry::{guarded, lock};
+use crate::hotspot::instance::Jvm;
+use crate::hotspot::jni::{Jni, Method};
+use crate::hotspot::jvmti::{Capability, Event, Jvmti};
+use crate::hotspot::vmstructs::VmStructs;
 use crate::memory;
 use crate::session::Session;
 
@@ -32,9 +33,9 @@ pub fn discard_compiled_code(jvm: &Jvm, session: &Session, jni: Jni) {
     let kept = "the JVM kept compiled code whose inlining data is coarse";
     match Jvmti::temporary(jvm.vm, discard) {
         None => session.note(NoteCode::RecompileFailed, kept),
-        Some(spared) if spared.is_empty() => {}
-        Some(spared) => {
-            let names = Vec::from_iter(spared).join(", ").replace('/', ".");
+        Some(skipped) if skipped.is_empty() => {}
+        Some(skipped) => {
+            let names = Vec::from_iter(skipped).join(", ").replace('/', ".");
             session.note(NoteCode::RecompileFailed, &format!("{kept}, in classes whose loop never returns: {names}"));
         }
     }
@@ -87,20 +88,22 @@ fn records_what_code_came_from(structs: VmStructs) -> bool {
     could_redefine != Some([0]) || structs.is_on(c"AlwaysRecordEvolDependencies") == Some(true)
 }
 
-/// Returns the names of the classes that it spared.
+/// Returns the names of the classes that it skipped.
 fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<BTreeSet<String>> {
     // Asked first, since the capability changes the answer.
     let needs_each_class = records_what_code_came_from(structs);
     jvmti.add(Capability::RetransformClasses)?;
-    jvmti.retransform(&[rebind::own_class(jni)?]).then_some(())?;
-    let mut spared = BTreeSet::new();
+    if !jvmti.retransform(&[rebind::own_class(jni)?]) {
+        return None;
+    }
+    let mut skipped = BTreeSet::new();
     if !needs_each_class {
-        return Some(spared);
+        return Some(skipped);
     }
     jvmti.add(Capability::TagObjects)?;
     let compiled = compiled_methods(jvmti)?;
     // A call in progress goes on in the old version of its method, which is never compiled again. A hot loop that
-    // does not return would be interpreted for good, so its class is spared.
+    // does not return would be interpreted for good, so its class is skipped.
     let is_endless = endless_loop_detector(structs)?;
     let mut running = jvmti.running_methods()?;
     running.sort_unstable();
@@ -108,7 +111,7 @@ fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<BTre
         if compiled.contains(&calls[0]) && is_endless(calls[0], calls.len() as u32) != Some(false) {
             let class = jvmti.declaring_class(calls[0])?;
             jvmti.set_tag(class, HANDLED);
-            spared.extend(jvmti.class_name(class));
+            skipped.extend(jvmti.class_name(class));
         }
     }
     let mut classes = Vec::new();
@@ -124,8 +127,10 @@ fn retransform_owners(structs: VmStructs, jvmti: Jvmti, jni: Jni) -> Option<BTre
     for batch in classes.chunks(BATCH) {
         // One class that the JVM refuses fails its whole batch.
         if now() < deadline && !jvmti.retransform(batch) {
-            batch.chunks(1).take_while(|_| now() < deadline).for_each(|class| _ = jvmti.retransform(class));
+            for class in batch.chunks(1).take_while(|_| now() < deadline) {
+                jvmti.retransform(class);
+            }
         }
     }
-    (now() < deadline).then_some(spared)
+    (now() < deadline).then_some(skipped)
 }

@@ -6,10 +6,11 @@ use std::sync::{PoisonError, RwLock};
 use ascribe_classfile::{Class, Editor, Error, Place, Type, access};
 use ascribe_wire::{Head, Kind, NoteCode, now, pattern};
 
-use super::callback;
 use super::helpers::{self, Native};
-use super::jni::{Jni, Object};
-use super::rewrite::Transformer;
+use super::transformer::Transformer;
+use super::virtual_threads;
+use crate::hotspot::instance::callback;
+use crate::hotspot::jni::{Jni, Object};
 use crate::memory;
 use crate::session::Session;
 
@@ -20,16 +21,39 @@ static NAMES: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
 pub struct Spans;
 
-/// Sends a span of the calling thread that ends now.
-pub fn send(session: &Session, name: &str, start: u64) {
-    let head = Head { kind: Kind::Span, value: now().saturating_sub(start), detail: start, text: name };
+fn send_of(session: &Session, name: &str, (start, end): (u64, u64), virtual_thread: Option<u64>) {
+    let head = Head { kind: Kind::Span, value: end.saturating_sub(start), detail: start, text: name };
+    let threads = [memory::thread_id() as u64, virtual_thread.unwrap_or(0)];
     if session.is_sampling() {
-        session.send_with(&head, size_of::<u64>(), |encoder| encoder.numbers(&[memory::thread_id() as u64]));
+        session.send_with(&head, size_of_val(&threads), |encoder| encoder.numbers(&threads));
     }
 }
 
-extern "C" fn on_end(_: Jni, _class: Object, span: u32, start: u64) {
-    callback(|_, session| NAMES.read().ok()?.get(span as usize).map(|name| send(session, name, start)));
+/// Sends a span of the calling thread that ends now.
+pub fn send(session: &Session, name: &str, start: u64) {
+    send_of(session, name, (start, now()), None);
+}
+
+extern "C" fn on_begin(jni: Jni, _class: Object) -> u64 {
+    let start = now();
+    callback(|jvm, session| {
+        virtual_threads::own_key(*jvm.jvmti.get()?, jni).map(|key| virtual_threads::enter_span(session, key, start))
+    });
+    start
+}
+
+extern "C" fn on_end(jni: Jni, _class: Object, span: u32, start: u64) {
+    callback(|jvm, session| {
+        let (end, key) = (now(), jvm.jvmti.get().and_then(|&jvmti| virtual_threads::own_key(jvmti, jni)));
+        send_of(session, NAMES.read().ok()?.get(span as usize)?, (start, end), key);
+        key.map(|key| virtual_threads::leave_span(session, key, end))
+    });
+}
+
+pub fn names_class(patterns: &[String], class: &str) -> bool {
+    let class = class.replace('/', ".");
+    let mut classes = patterns.iter().filter_map(|span| Some(span.rsplit_once('.')?.0));
+    classes.any(|wanted| pattern::names(wanted, &class))
 }
 
 fn number(name: &str) -> i32 {
@@ -43,7 +67,7 @@ fn number(name: &str) -> i32 {
 
 fn time(editor: &mut Editor, span: i32) {
     let start = editor.add_local(Type::LONG);
-    editor.at(Place::Entry).call_static("java/lang/System", "nanoTime", "()J").store(start);
+    editor.at(Place::Entry).call_static(HELPER, "begin", "()J").store(start);
     for exit in [Place::Return, Place::Unwind] {
         editor.at(exit).int(span).load(start).call_static(HELPER, "end", "(IJ)V");
     }
@@ -55,7 +79,7 @@ impl Transformer for Spans {
     }
 
     fn is_wanted(&self, session: &Session) -> bool {
-        !session.config.spans.is_empty()
+        session.wants(|config| !config.spans.is_empty())
     }
 
     fn helpers(&self) -> &'static [&'static [u8]] {
@@ -67,13 +91,14 @@ impl Transformer for Spans {
     }
 
     fn natives(&self) -> Vec<Native> {
-        vec![Native { class: HELPER, name: c"end", signature: c"(IJ)V", function: on_end as *const () }]
+        vec![
+            Native { class: HELPER, name: c"begin", signature: c"()J", function: on_begin as *const () },
+            Native { class: HELPER, name: c"end", signature: c"(IJ)V", function: on_end as *const () },
+        ]
     }
 
     fn wants(&self, session: &Session, class: &str) -> bool {
-        let class = class.replace('/', ".");
-        let mut classes = session.config.spans.iter().filter_map(|span| Some(span.rsplit_once('.')?.0));
-        classes.any(|wanted| pattern::names(wanted, &class))
+        session.wants(|config| names_class(&config.spans, class))
     }
 
     fn transform(&self, session: &Session, class: &mut Class) -> Result<(), Error> {
@@ -82,7 +107,9 @@ impl Transformer for Spans {
             let method = &class.methods()[index];
             let name = format!("{class_name}.{}", method.name);
             // A bridge would time the same call twice.
-            if method.is(access::BRIDGE) || !session.config.spans.iter().any(|span| pattern::names(span, &name)) {
+            if method.is(access::BRIDGE)
+                || !session.wants(|config| config.spans.iter().any(|span| pattern::names(span, &name)))
+            {
                 continue;
             } else if method.is(access::NATIVE) {
                 self.failed(session, &name, "it is native");

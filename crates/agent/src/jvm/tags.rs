@@ -2,9 +2,10 @@
 
 use ascribe_wire::tags::TagFact;
 
-use super::jni::{Jni, Object};
-use super::{callback, spans};
+use super::spans;
 use crate::entry::guarded;
+use crate::hotspot::instance::callback;
+use crate::hotspot::jni::{Jni, Object};
 use crate::tags::{count_rows, define, send};
 
 #[unsafe(no_mangle)]

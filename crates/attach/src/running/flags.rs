@@ -41,6 +41,23 @@ impl Flags {
         Some(self.structs.flag(&self.memory, name)?.is_on)
     }
 
+    /// Runs `load` as if the JVM had been started with `-XX:+EnableDynamicAgentLoading`, which keeps JDK 21 and later
+    /// from printing a warning. A JVM in which the flag is off still refuses.
+    pub fn expecting_an_agent<T>(&self, load: impl FnOnce() -> T) -> T {
+        const WAS_SET_ON_COMMAND_LINE: u32 = 1 << 17;
+
+        let writer = self.memory.0.writer();
+        let flag = self.structs.flag(&self.memory, "EnableDynamicAgentLoading").filter(|flag| flag.is_on);
+        let origin =
+            flag.and_then(|flag| Some((flag.origin_address, self.memory.unsigned(flag.origin_address, 4)? as u32)));
+        let Some((address, bits)) = origin else { return load() };
+        // If the write is refused, the JVM only prints its warning.
+        let _ = writer.write(address, &(bits | WAS_SET_ON_COMMAND_LINE).to_le_bytes());
+        let result = load();
+        let _ = writer.write(address, &bits.to_le_bytes());
+        result
+    }
+
     /// The JDK's feature version.
     pub fn version(&self) -> Option<u64> {
         self.structs.version(&self.memory)

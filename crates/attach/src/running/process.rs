@@ -46,16 +46,17 @@ impl Process {
             io::ErrorKind::PermissionDenied => Error::denied(pid, "read its memory map", "CAP_SYS_PTRACE"),
             _ => Error::NoProcess(pid),
         };
-        let directory = proc::directory(pid).map_err(explain)?;
-        let (status, maps) = (read(&directory, "status").map_err(explain)?, proc::mappings(pid).map_err(explain)?);
+        let status = proc::directory(pid).and_then(|first_thread| read(&first_thread, "status")).map_err(explain)?;
+        let (directory, maps) = (proc::living_directory(pid).map_err(explain)?, proc::mappings(pid).map_err(explain)?);
         let number = |text: Option<&str>| text.and_then(|text| text.parse().ok()).ok_or(Error::NoProcess(pid));
         if maps.is_empty() || field(&status, "Tgid").next() != field(&status, "Pid").next() {
             return Err(Error::NoProcess(pid));
         }
         let jvm_code = maps.iter().find(|mapping| mapping.executable && mapping.path.ends_with("/libjvm.so"));
         let jvm_code = jvm_code.ok_or(Error::NotJvm(pid))?.clone();
-        if open_regular(&directory.join("exe")).and_then(|file| Platform::of_file(&file)) == Some(Platform::Musl) {
-            return Err(Error::Refused { pid, reason: format!("it is {}, and the agent needs glibc", Platform::Musl) });
+        let platform = open_regular(&directory.join("exe")).and_then(|file| Platform::of_file(&file));
+        if let Some(other @ (Platform::Glibc | Platform::Musl)) = platform.filter(|it| *it != Platform::OF_AGENT) {
+            return Err(Error::Refused { pid, reason: format!("it is {other}; {}", other.remedy()) });
         }
         let root = rustix::fs::open(directory.join("root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         Ok(Process {

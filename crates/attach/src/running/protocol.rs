@@ -16,8 +16,8 @@ use super::flags::Flags;
 use super::process::Process;
 use crate::{Error, listener};
 
-const LISTENER_PATIENCE: Duration = Duration::from_secs(10);
-const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
+const LISTENER_TIMEOUT: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_ANSWER: u64 = 4096;
 
 /// The socket on which a JVM listens.
@@ -76,7 +76,7 @@ impl Endpoint {
         }
         let start = Instant::now();
         while self.inode().is_none() {
-            if start.elapsed() > LISTENER_PATIENCE {
+            if start.elapsed() > LISTENER_TIMEOUT {
                 // The trigger stays, for the same reason: the JVM may yet handle the signal.
                 return Err(Error::Refused { pid, reason: "it did not start to listen within 10 s".into() });
             }
@@ -122,7 +122,7 @@ fn send_quit(pid: u32) -> Result<(), Error> {
     })
 }
 
-/// A socket for one command. The lender connects it, since the JVM asks who did.
+/// A socket for one command. The helper connects it, since the JVM asks who did.
 pub struct Connection(UnixStream);
 
 impl Connection {
@@ -130,7 +130,7 @@ impl Connection {
         let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None);
         let stream = UnixStream::from(socket.map_err(Error::during("open a socket"))?);
         let limited =
-            stream.set_read_timeout(Some(ANSWER_PATIENCE)).and(stream.set_write_timeout(Some(LISTENER_PATIENCE)));
+            stream.set_read_timeout(Some(ANSWER_TIMEOUT)).and(stream.set_write_timeout(Some(LISTENER_TIMEOUT)));
         limited.map(|()| Connection(stream)).map_err(Error::during("open a socket"))
     }
 

@@ -21,13 +21,17 @@ pub fn allocated(target: &Target, wanted: &str) -> u64 {
 
 /// Bytes by class.
 pub fn live(target: &Target) -> BTreeMap<&str, u64> {
-    let (mut classes, mut live) = (BTreeMap::new(), BTreeMap::new());
+    let (mut objects, mut live) = (BTreeMap::new(), BTreeMap::new());
     for (_, record) in &target.records {
         match record {
-            Record::Alloc { class, object: Some(object), .. } => _ = classes.insert(object, class.as_str()),
-            Record::Live { object, bytes } => *live.entry(classes[object]).or_default() += bytes,
+            Record::Alloc { class, object: Some((id, _)), .. } => _ = objects.insert(id, (class.as_str(), 0)),
+            Record::Live { object, bytes } => _ = objects.entry(object).and_modify(|known| known.1 = *bytes),
+            Record::Freed { object } => _ = objects.remove(object),
             _ => {}
         }
+    }
+    for (class, bytes) in objects.into_values() {
+        *live.entry(class).or_default() += bytes;
     }
     live
 }
@@ -46,12 +50,7 @@ fn weights_are_unbiased_for_every_size() {
             target.records.clear();
             let truth = target.ask_number(command);
             for class in classes {
-                assert_near(
-                    allocated(&target, class),
-                    truth,
-                    if *jdk == 11 { 30 } else { 12 },
-                    &format!("JDK {jdk} {class}"),
-                );
+                assert_near(allocated(&target, class), truth, 10, &format!("JDK {jdk} {class}"));
             }
         }
         assert_eq!(target.channels[0].lost(), 0);
@@ -94,7 +93,7 @@ fn a_virtual_thread_allocates_with_its_frozen_frames() {
             Record::Alloc { capture, class, .. } => class == "byte[]" && !capture.frozen.is_empty(),
             _ => false,
         };
-        target.until(|target| target.records.iter().any(has_frozen_frames).then_some(()));
+        target.wait_for(|target| target.records.iter().any(has_frozen_frames));
         target.end_quietly();
     }
 }

@@ -1,11 +1,12 @@
 //! Attaching to running JVMs, and detaching again.
 
 use std::fs;
+use std::time::Instant;
 
 use ascribe_attach::{Config, Error, NoteCode, attach};
 
 use crate::programs::{JDKS, java, native};
-use crate::target::{Target, assert_near};
+use crate::target::{TIMEOUT, Target, assert_near};
 use crate::{alloc, locks, timers};
 
 fn everything() -> Config {
@@ -46,7 +47,9 @@ fn locks_are_recorded_after_park_was_compiled() {
 fn allocation_before_the_attach_is_not_counted() {
     for &jdk in &JDKS[1..] {
         let mut target = Target::start(&mut java(jdk, "Allocate")).ready();
-        (0..3).for_each(|_| _ = target.ask("large"));
+        for _ in 0..3 {
+            target.ask("large");
+        }
         target.channels.push(attach(target.pid(), &alloc::every(32 << 10)).unwrap());
         let truth = target.ask_number("keep");
         target.finish();
@@ -55,6 +58,15 @@ fn allocation_before_the_attach_is_not_counted() {
         assert_near(alloc::live(&target)["int[]"], truth, 20, &format!("JDK {jdk} live"));
         target.end_quietly();
     }
+}
+
+/// In an idle JVM, the first sample is of the agent's own thread as it attaches.
+#[test]
+fn a_thread_may_allocate_before_it_has_an_object() {
+    let mut target = Target::attached(&mut java(11, "Contend"), alloc::every(1));
+    target.finish();
+    target.detach();
+    target.end_quietly();
 }
 
 #[test]
@@ -69,8 +81,10 @@ fn cycles_leave_nothing_behind() {
                 target.channels.push(attach(target.pid(), &everything()).unwrap());
                 target.records.clear();
                 target.finish();
-                mappings.push(target.proc_file("maps").lines().filter(|line| line.contains("ascribe")).count());
+                let is_counted = |line: &&str| line.contains("ascribe") && !line.contains("agent-loader");
+                mappings.push(target.proc_file("maps").lines().filter(is_counted).count());
             }
+            // One ring, and one copy of the agent, which has at least four mappings.
             assert!(mappings.iter().all(|&count| count == mappings[0] && count < 8), "JDK {jdk}: {mappings:?}");
             target.detach();
             assert_eq!(target.proc_file("timers"), "");
@@ -95,7 +109,9 @@ fn recompile_replaces_code_and_spares_endless_loops() {
         let log = if jdk == 8 { "-XX:TraceRedefineClasses=1" } else { "-Xlog:redefine+class+load" };
         let mut target = Target::start(&mut java(jdk, &format!("{log} -XX:+PrintCompilation -XX:-Inline Burn")));
         let mut lines = Vec::new();
+        let start = Instant::now();
         let mut await_compilation = |target: &mut Target, words: &[&str]| loop {
+            assert!(start.elapsed() < TIMEOUT, "JDK {jdk} did not compile {words:?}");
             lines.push(target.line());
             if lines.last().is_some_and(|line| words.iter().all(|word| line.contains(word)) && !line.contains("made")) {
                 break;

@@ -1,14 +1,15 @@
 //! Attaching across namespaces and users. These tests need root.
 
-use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::mpsc;
+use std::{fs, thread};
 
 use ascribe_attach::{Config, attach};
 use rustix::process::Uid;
 
 use crate::programs::{JDKS, java};
-use crate::target::Target;
+use crate::target::{TIMEOUT, Target};
 use crate::timers;
 
 const NOBODY: u32 = 65534;
@@ -40,9 +41,9 @@ fn check_attach(mut target: Target) {
     let pid = target.proc_file(&format!("task/{unshare}/children")).trim().parse().unwrap();
     target.channels.push(attach(pid, &timers::every(1)).unwrap());
     assert!(fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().contains("memfd:libascribe-agent"));
-    target.until(|target| {
+    target.wait_for(|target| {
         target.ask("cpuTime");
-        (target.cpu_time(pid) > 0).then_some(())
+        target.cpu_time(pid) > 0
     });
     target.end_quietly();
     assert_eq!(target.held, [pid]);
@@ -79,7 +80,9 @@ fn attach_as_nobody(pid: u32) -> Result<(), String> {
             .unwrap();
         attach(pid, &Config::default()).map(drop).map_err(|error| error.to_string())
     };
-    std::thread::spawn(unprivileged).join().unwrap()
+    let (sender, result) = mpsc::channel();
+    thread::spawn(move || sender.send(unprivileged()));
+    result.recv_timeout(TIMEOUT).unwrap()
 }
 
 #[test]

@@ -7,7 +7,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Signal;
 
 use crate::programs::{JDKS, java};
-use crate::target::Target;
+use crate::target::{TIMEOUT, Target};
 
 #[test]
 fn every_way_out_of_a_jvm_is_held() {
@@ -67,9 +67,9 @@ fn a_jvm_exits_while_its_recorder_is_stopped() {
 fn the_hold_wakes_the_listener() {
     let mut target = Target::launch(&mut java(17, "Life"), Config::default()).ready();
     target.say("exit");
-    let patience = rustix::time::Timespec { tv_sec: 60, tv_nsec: 0 };
+    let timeout = TIMEOUT.try_into().unwrap();
     let listener = target.listener.as_ref().unwrap();
-    assert_eq!(poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&patience)), Ok(1));
+    assert_eq!(poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&timeout)), Ok(1));
     assert!(target.channels[0].is_exiting());
 }
 
@@ -77,8 +77,8 @@ fn the_hold_wakes_the_listener() {
 fn a_hello_with_the_wrong_token_is_ignored() {
     let mut listener = Listener::new(&Config::default()).unwrap();
     let mut environment = listener.environment();
-    let (_, invitation) = environment.iter_mut().find(|(name, _)| name == "ASCRIBE_RECORDER").unwrap();
-    *invitation = format!("{}/1", invitation.to_str().unwrap().rsplit_once('/').unwrap().0).into();
+    let (_, launch) = environment.iter_mut().find(|(name, _)| name == "ASCRIBE_RECORDER").unwrap();
+    *launch = format!("{}/1", launch.to_str().unwrap().rsplit_once('/').unwrap().0).into();
     let target = Target::start(java(17, "Life").envs(environment)).ready();
     assert!(target.proc_file("maps").contains("ascribe-ring"));
     assert!(listener.accept().is_empty());

@@ -82,7 +82,7 @@ fn sampled_short_waits_keep_their_total() {
 fn a_wait_that_never_ends_comes_in_consecutive_pieces() {
     let mut target = Target::launch(&mut java(17, "Contend"), above(0)).ready();
     target.ask("stuck");
-    target.until(|target| (waited(target, SEMAPHORE) > 0).then_some(()));
+    target.wait_for(|target| waited(target, SEMAPHORE) > 0);
     target.end_quietly();
     let piece = |(_, record): &(u32, Record)| match record {
         Record::Lock { capture, class, duration_ns, .. } if class == SEMAPHORE => {

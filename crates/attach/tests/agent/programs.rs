@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+use crate::target::Target;
+
 pub const JDKS: [u32; 5] = [8, 11, 17, 21, 25];
 
 fn sources() -> PathBuf {
@@ -18,8 +20,8 @@ fn output_directory() -> PathBuf {
 }
 
 fn build(command: &mut Command) {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let ending = Target::start(command).end();
+    assert!(ending.status.success(), "{command:?}: {}", ending.errors.join("\n"));
 }
 
 pub fn jdk_tool(jdk: u32, name: &str) -> PathBuf {
@@ -47,9 +49,15 @@ pub fn java(jdk: u32, arguments: &str) -> Command {
 /// The collectors of a JDK from 11 on, as options for `java`.
 pub fn collectors(jdk: u32) -> Vec<String> {
     let mut names = vec!["SerialGC", "ParallelGC", "G1GC", "ZGC"];
-    names.extend((jdk >= 17).then_some("ShenandoahGC"));
-    names.extend((jdk == 21).then_some("ZGC -XX:+ZGenerational"));
-    names.extend((jdk == 25).then_some("G1GC -XX:+UseCompactObjectHeaders"));
+    if jdk >= 17 {
+        names.push("ShenandoahGC");
+    }
+    if jdk == 21 {
+        names.push("ZGC -XX:+ZGenerational");
+    }
+    if jdk == 25 {
+        names.push("G1GC -XX:+UseCompactObjectHeaders");
+    }
     names.iter().map(|name| format!("-XX:+UnlockExperimentalVMOptions -XX:+Use{name}")).collect()
 }
 

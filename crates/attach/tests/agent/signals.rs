@@ -30,7 +30,9 @@ fn stack_words(capture: &Capture) -> impl Iterator<Item = u64> {
 
 fn counts(words: impl Iterator<Item = u64>) -> BTreeMap<u64, usize> {
     let mut counts = BTreeMap::new();
-    words.for_each(|word| *counts.entry(word).or_default() += 1);
+    for word in words {
+        *counts.entry(word).or_default() += 1;
+    }
     counts
 }
 
@@ -79,10 +81,11 @@ fn virtual_samples(jdk: u32, options: &str) -> Vec<Capture> {
     let mut target = Target::launch(&mut java(jdk, &format!("{options} -Xmx32m Burn")), Config::default()).ready();
     target.ask("virtual");
     let mut samples = Vec::new();
-    target.until(|target| {
+    target.wait_for(|target| {
         samples.extend(sample(target, &target.threads("ForkJoinPool")).into_iter().filter(|it| !it.frozen.is_empty()));
-        (samples.len() >= 200).then_some(())
+        samples.len() >= 200
     });
+    target.ask("stopVirtual");
     target.end_quietly();
     samples
 }

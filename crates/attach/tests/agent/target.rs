@@ -1,6 +1,7 @@
 //! A running program and a minimal recorder for it.
 
 use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -9,11 +10,11 @@ use std::{fs, thread};
 use ascribe_attach::{Channel, Config, Listener, NoteCode, Record, attach};
 
 /// Only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// What JVMs say of any agent: the first at launch, and the rest on attach from JDK 21 on.
+/// What JVMs say of the test's own options, and from JDK 21 on of any agent that is attached.
 const JVM_NOTICES: [&str; 5] = [
-    "Picked up JAVA_TOOL_OPTIONS",
+    "Picked up JAVA_TOOL_OPTIONS: -XX:+DisableAttachMechanism",
     "A JVM TI agent has been loaded dynamically",
     "If a serviceability tool is in use",
     "If a serviceability tool is not in use",
@@ -22,6 +23,8 @@ const JVM_NOTICES: [&str; 5] = [
 
 pub struct Target {
     child: Child,
+    /// Sends standard output to `lines`.
+    reader: thread::JoinHandle<()>,
     lines: Receiver<String>,
     errors: fs::File,
     pub listener: Option<Listener>,
@@ -45,11 +48,33 @@ impl Target {
     pub fn start(command: &mut Command) -> Target {
         let errors = tempfile::tempfile().unwrap();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone().unwrap());
-        let mut child = command.spawn().unwrap();
+        // A background job or `nohup` ignores these, and a JVM under -Xcheck:jni complains of that.
+        let restore_signals = || {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                // SAFETY: it only sets the default action.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between `fork` and `exec`.
+        let mut child = unsafe { command.pre_exec(restore_signals) }.spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         let (sender, lines) = mpsc::channel();
-        thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        Target { child, lines, errors, listener: None, channels: Vec::new(), records: Vec::new(), held: Vec::new() }
+        let reader = thread::spawn(move || {
+            for line in output.lines().map_while(Result::ok) {
+                let _ = sender.send(line);
+            }
+        });
+        Target {
+            child,
+            reader,
+            lines,
+            errors,
+            listener: None,
+            channels: Vec::new(),
+            records: Vec::new(),
+            held: Vec::new(),
+        }
     }
 
     pub fn launch(command: &mut Command, config: Config) -> Target {
@@ -69,8 +94,8 @@ impl Target {
     /// Drops the channels, and waits until the agent's thread has ended.
     pub fn detach(&mut self) {
         self.channels.clear();
-        self.until(|target| (!target.proc_file("maps").contains("ascribe-ring")).then_some(()));
-        self.until(|target| target.threads("ascribe-agent").is_empty().then_some(()));
+        self.wait_for(|target| !target.proc_file("maps").contains("ascribe-ring"));
+        self.wait_for(|target| target.threads("ascribe-agent").is_empty());
     }
 
     pub fn pid(&self) -> u32 {
@@ -107,9 +132,14 @@ impl Target {
             if let Some(found) = found {
                 return found;
             }
-            assert!(start.elapsed() < PATIENCE, "gave up waiting; standard error: {:?}", self.error_lines());
+            assert!(start.elapsed() < TIMEOUT, "gave up waiting; standard error: {:?}", self.error_lines());
             thread::sleep(Duration::from_millis(2));
         }
+    }
+
+    /// Records until `condition` holds.
+    pub fn wait_for(&mut self, mut condition: impl FnMut(&mut Target) -> bool) {
+        self.until(|target| if condition(target) { Some(()) } else { None });
     }
 
     /// The next line of standard output.
@@ -138,7 +168,7 @@ impl Target {
     /// Records until the first channel has answered `finish`.
     pub fn finish(&mut self) {
         self.channels[0].finish();
-        self.until(|target| target.records.iter().any(|(_, record)| *record == Record::Finished).then_some(()));
+        self.wait_for(|target| target.records.iter().any(|(_, record)| *record == Record::Finished));
     }
 
     pub fn notes(&self) -> Vec<NoteCode> {
@@ -181,7 +211,14 @@ impl Target {
     pub fn end(&mut self) -> Ending {
         self.child.stdin = None;
         let status = self.until(|target| target.child.try_wait().unwrap());
-        Ending { status, output: self.lines.iter().collect(), errors: self.error_lines() }
+        // A process that the program has left behind may keep the output open.
+        let mut output = Vec::new();
+        self.wait_for(|target| {
+            let is_closed = target.reader.is_finished();
+            output.extend(target.lines.try_iter());
+            is_closed
+        });
+        Ending { status, output, errors: self.error_lines() }
     }
 
     /// Like `end`, for a program that should succeed and print nothing more.

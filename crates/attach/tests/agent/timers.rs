@@ -111,9 +111,9 @@ fn every_thread_of_a_jvm_is_sampled() {
         let truth = target.ask_number("threads");
         assert_near(target.cpu_time(target.pid()), truth, 25, &format!("JDK {jdk}"));
         // Threads that have been joined may still be on their way out.
-        target.until(|target| {
+        target.wait_for(|target| {
             let timers = target.proc_file("timers").matches("ID:").count() / 2;
-            (timers.abs_diff(target.threads("").len()) <= 3).then_some(())
+            timers.abs_diff(target.threads("").len()) <= 3
         });
         let sampled = target.records.iter().filter_map(|(_, record)| match record {
             Record::Cpu { capture, .. } => Some(capture.tid),

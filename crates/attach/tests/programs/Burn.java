@@ -1,12 +1,16 @@
 import com.sun.management.OperatingSystemMXBean;
 import java.lang.management.ManagementFactory;
 import java.lang.reflect.Proxy;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.ThreadFactory;
 
 /** Uses CPU time, at several depths and on several kinds of thread. */
 public class Burn {
     static final int DEPTH = 200;
+    static final List<Thread> VIRTUAL = new ArrayList<>();
     static volatile Object sink;
+    static volatile boolean isStopped;
 
     public static void main(String[] arguments) throws Exception {
         Commands.serve(Burn.class);
@@ -44,13 +48,22 @@ public class Burn {
     static String virtual() throws Exception {
         ThreadFactory factory = Commands.virtualThreads();
         for (int i = 0; i < 4; i++) {
-            Commands.start(factory, () -> {
-                while (true) {
+            VIRTUAL.add(Commands.start(factory, () -> {
+                while (!isStopped) {
                     descend(DEPTH, Burn::yieldAndSpin);
                 }
-            });
+            }));
         }
         return "started";
+    }
+
+    /** With or without an agent, JDK 25's Shenandoah can throw OutOfMemoryError in a thread that allocates at exit. */
+    static String stopVirtual() throws InterruptedException {
+        isStopped = true;
+        for (Thread thread : VIRTUAL) {
+            thread.join();
+        }
+        return "done";
     }
 
     static void yieldAndSpin() {

@@ -11,12 +11,13 @@ use std::rc::Rc;
 use ascribe_native::Symbolizer;
 use gimli::{
     DW_TAG_formal_parameter, DW_TAG_inlined_subroutine, DW_TAG_lexical_block, DW_TAG_variable, Operation, UnitOffset,
-    X86_64,
 };
 use rustc_hash::FxHashMap;
 
 pub(crate) use entry::Entry;
 use entry::{LONGEST_CHAIN, Units};
+
+use crate::arch::{FRAME_POINTER, STACK_POINTER};
 
 /// A search for a static goes through no more units. The writer would fall behind.
 const MOST_UNITS_SEARCHED: usize = 3000;
@@ -138,8 +139,8 @@ impl DebugInfo {
     /// The variables that lie in the frame at `pc`, the outermost first, with their places and types.
     pub fn in_frame(scopes: &[Entry], pc: u64) -> Vec<(Base, i64, Entry, Entry)> {
         let register = |register| match register {
-            X86_64::RSP => Some(Base::Sp),
-            X86_64::RBP => Some(Base::Bp),
+            STACK_POINTER => Some(Base::Sp),
+            FRAME_POINTER => Some(Base::Bp),
             _ => None,
         };
         let frame_base = match scopes.first().and_then(|function| function.location(gimli::DW_AT_frame_base, pc)) {
@@ -193,6 +194,15 @@ impl DebugInfo {
         };
         let root = local(root).or_else(|| local("this")?.member(root)).or_else(|| global()?.declared_type())?;
         steps.try_fold(indexed(root, times)?, |record, (member, times)| indexed(record.member(member)?, times))
+    }
+
+    /// The class of `function`, if `expression` starts with a member of `this`.
+    pub fn owner_of(function: &Entry, expression: &str) -> Option<String> {
+        let (root, locals) = (expression.split(['.', '-', '[']).next()?, Self::locals(function));
+        let local = |name: &str| locals.iter().find(|local| local.name().as_deref() == Some(name));
+        let this = local("this").filter(|_| local(root).is_none())?.declared_type()?;
+        this.member(root)?;
+        Some(this.element()?.plain()?.name()?.split('<').next()?.into())
     }
 
     /// A type by its name, as `function`'s unit knows it.

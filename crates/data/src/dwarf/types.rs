@@ -10,7 +10,7 @@ const CONTAINERS: [&str; 8] =
 
 impl Entry {
     /// Without typedefs and qualifiers.
-    fn plain(&self) -> Option<Self> {
+    pub(super) fn plain(&self) -> Option<Self> {
         let is_alias = |entry: &Self| {
             use gimli::{
                 DW_TAG_atomic_type, DW_TAG_const_type, DW_TAG_restrict_type, DW_TAG_typedef, DW_TAG_volatile_type,

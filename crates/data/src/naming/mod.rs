@@ -50,6 +50,11 @@ impl Named {
         (offset < size).then(|| Self { extent: Some((offset, size)), ..self.clone() })
     }
 
+    /// Lets go of the debug data that its fields are read from.
+    pub fn forget_fields(&mut self) {
+        self.layout = None;
+    }
+
     /// The field at `offset` into a block of `size` bytes.
     pub fn field_at(&self, offset: u64, size: u64) -> Option<String> {
         /// `new[]` keeps the count of objects with destructors before them.
@@ -94,6 +99,14 @@ fn without_serial(symbol: &str) -> &str {
 impl Names {
     fn debug_info(&mut self, symbolizer: &Symbolizer) -> Option<Rc<DebugInfo>> {
         self.debug.entry(symbolizer.module().id).or_insert_with(|| DebugInfo::of(symbolizer).map(Rc::new)).clone()
+    }
+
+    /// Lets go of these modules' debug data.
+    pub fn forget(&mut self, modules: &[ModuleId]) {
+        self.debug.retain(|module, _| !modules.contains(module));
+        self.sources.retain(|(module, _), _| !modules.contains(module));
+        self.statics.retain(|(module, _), _| !modules.contains(module));
+        self.frames.retain(|(module, _), _| !modules.contains(module));
     }
 
     /// The static that holds `address`, which is the file's own. None for bytes that no symbol covers.

@@ -7,8 +7,8 @@ use ascribe_native::{Location, Memory, Module, Symbolizer};
 
 use super::statement::Statement;
 use super::{Layout, Named, Names};
+use crate::arch::Listing;
 use crate::dwarf::{DebugInfo, Entry};
-use crate::x86_64::Listing;
 
 const LARGEST_SOURCE: u64 = 8 << 20;
 const LARGEST_FUNCTION: u64 = 1 << 20;
@@ -19,6 +19,9 @@ const RUNTIMES: [&str; 8] = ["libc.", "libc-", "libstdc++", "libc++", "libgfortr
 const RUNTIME_DIRECTORIES: [&str; 5] = ["/include/c++/", "/rustc/", "/rust/deps/", "/rustlib/src/", "/usr/include/"];
 const RUNTIME_FUNCTIONS: [&str; 9] =
     ["std::", "__gnu_cxx::", "operator new", "alloc::", "core::", "hashbrown::", "__rust", "__rdl_", "_gfortran"];
+
+/// The functions of the C library that hand their caller a block, beside those that are named for allocating.
+const RETURNING_A_BLOCK: [&str; 7] = ["strdup", "strndup", "wcsdup", "asprintf", "getline", "getdelim", "realpath"];
 
 /// One frame of an allocation's call path.
 pub struct SiteFrame<'a> {
@@ -52,12 +55,31 @@ impl Call<'_> {
         is_system_module(self.frame.symbolizer.module()) || is_runtime_source(file) || is_named_so()
     }
 
+    fn short_name(&self) -> String {
+        let name = self.location.function.split('<').next().unwrap_or_default();
+        name.rsplit("::").next().unwrap_or_default().to_lowercase()
+    }
+
+    fn is_named_like_malloc(&self) -> bool {
+        ["malloc", "calloc", "realloc", "memalign"].iter().any(|word| self.short_name().contains(word))
+    }
+
     /// `xmalloc` and `Allocate<T>` hand their block on, whatever they call it meanwhile.
     fn is_wrapper(&self) -> bool {
-        let name = self.location.function.split('<').next().unwrap_or_default().to_lowercase();
-        let name = name.rsplit("::").next().unwrap_or_default();
-        ["malloc", "calloc", "realloc", "memalign"].iter().any(|word| name.contains(word))
-            || ["alloc", "allocate"].iter().any(|word| name.ends_with(word))
+        self.is_named_like_malloc() || ["alloc", "allocate"].iter().any(|word| self.short_name().ends_with(word))
+    }
+
+    /// Whether the block may be this function's own affair, of which its caller's line says nothing.
+    fn may_keep_block(&self) -> bool {
+        let Location { function, line, .. } = &self.location;
+        if !self.is_runtime() {
+            return *line == 0 && !self.is_named_like_malloc();
+        }
+        let module = self.frame.symbolizer.module().name();
+        if ["libc.", "libc-", "libgfortran"].iter().any(|start| module.starts_with(start)) {
+            return !["alloc", "memalign"].iter().chain(&RETURNING_A_BLOCK).any(|word| function.contains(word));
+        }
+        ["sort", "stable_partition", "inplace_merge"].iter().any(|word| self.short_name().contains(word))
     }
 
     /// Which of several names on one line, by the order of the line's calls.
@@ -125,10 +147,20 @@ impl Names {
         let is_allocator =
             |call: &&Call| call.location.function.contains("alloc") && !call.location.function.contains("alloc::");
         let mut its_type = calls[..skipped].iter().filter(is_allocator).find_map(|call| self.returned_element(call));
-        let mut named = Named::default();
-        for call in
-            calls[skipped..].iter().filter(|call| !call.is_runtime() && call.location.line != 0).take(MOST_WRAPPERS)
-        {
+        if let Some(entry) = calls[..skipped].last().filter(|entry| entry.may_keep_block()) {
+            let Location { file, line, .. } = calls[skipped].location.clone();
+            let name = Some(format!("[block of {}]", entry.location.function));
+            return (Named { name, file, line, ..Named::default() }, skipped);
+        }
+        let (mut named, mut has_unseen_code) = (Named::default(), false);
+        for call in calls[skipped..].iter().filter(|call| !call.is_runtime()).take(MOST_WRAPPERS) {
+            if call.may_keep_block() {
+                break;
+            }
+            if call.location.line == 0 {
+                has_unseen_code = true;
+                continue;
+            }
             let (Location { file, line, .. }, function) = (&call.location, self.function_of(call));
             let statement = self.statement(call).unwrap_or_else(|| {
                 // Without the source, a variable that is declared on the line has its name in the debug data.
@@ -139,16 +171,23 @@ impl Names {
                 Statement { names, ..Statement::default() }
             });
             let name = call.choose(statement.names);
-            if let (None, Some((debug, function))) = (&its_type, &function) {
+            // `gsl_vector_calloc` returns a handle, and allocates the data behind it too.
+            let is_type_sure = !has_unseen_code || statement.has_size;
+            if let (None, Some((debug, function)), true) = (&its_type, &function, is_type_sure) {
                 let spelled = statement.type_name.and_then(|name| debug.type_named(function, &name));
                 let declared = || debug.type_of(function, *line, name.as_ref()?)?.element();
                 let returned = || function.declared_type().filter(|_| statement.returns)?.element();
                 its_type = declared().filter(Entry::has_fields).or(spelled).or_else(returned).filter(Entry::has_fields);
             }
+            let is_member = name.as_ref().is_some_and(|name| name.contains(['.', '>', '%', '[']));
+            let owner =
+                name.as_ref().zip(function).and_then(|(name, (_, function))| DebugInfo::owner_of(&function, name));
+            let is_kept = is_member || owner.is_some();
+            let name = name.map(|name| owner.map_or(name.clone(), |owner| format!("{owner}::{name}")));
             if name.is_some() || named.line == 0 {
                 named = Named { name, file: file.clone(), line: *line, ..Named::default() };
             }
-            if !statement.returns && !call.is_wrapper() {
+            if is_kept || !statement.returns && !call.is_wrapper() {
                 break;
             }
         }

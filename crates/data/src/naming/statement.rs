@@ -15,6 +15,8 @@ pub(super) struct Statement {
     pub returns: bool,
     /// What `new` or `sizeof` names.
     pub type_name: Option<String>,
+    /// It works out the block's size itself.
+    pub has_size: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -236,7 +238,8 @@ impl Statement {
         let names = readers.iter().map(|read| read()).find(|names| !names.is_empty()).filter(|_| !returns);
         // Rust's last expression is its result.
         let is_result = names.is_none() && !is_fortran && !all.last().is_some_and(|last| last.is(";"));
-        Self { names: names.unwrap_or_default(), returns: returns || is_result, type_name: type_name(&all) }
+        let has_size = all.iter().any(|token| token.is("sizeof") || token.is("new"));
+        Self { names: names.unwrap_or_default(), returns: returns || is_result, type_name: type_name(&all), has_size }
     }
 }
 
@@ -279,7 +282,7 @@ mod tests {
 
     #[test]
     fn a_result_goes_to_the_caller_with_its_type() {
-        let expected = Statement { names: Vec::new(), returns: true, type_name: Some("node".into()) };
+        let expected = Statement { names: Vec::new(), returns: true, type_name: Some("node".into()), has_size: true };
         assert_eq!(Statement::at("return malloc(sizeof(struct node));", 1, false), expected);
         assert!(Statement::at("Box::new(Node { next })", 1, false).returns);
         assert_eq!(Statement::at("p = malloc(sizeof(Node *));", 1, false).type_name, None);

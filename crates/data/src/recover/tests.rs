@@ -1,10 +1,10 @@
 use ascribe_native::Snapshot;
-use ascribe_native::x86_64::Register;
+use ascribe_native::arch::Register;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::x86_64::{Listing, Processor};
+use crate::arch::{Listing, Processor};
 
 const CODE: u64 = 0x40_0000;
 const SP: u64 = 0x7000_0000;
@@ -43,7 +43,7 @@ impl Case {
         values.iter().for_each(|&(register, value)| registers.set(register, Some(value)));
         let code = |address: u64, _| self.code.get(address.wrapping_sub(CODE) as usize..).unwrap_or_default().to_vec();
         let (plan, bytes) = (self.listing.plan(CODE + offset, Processor::Plain, &code), (A + 64).to_le_bytes());
-        let stack = Stack { start: SP, bytes: &bytes };
+        let stack = Stack::new(SP, &bytes);
         let moment =
             Moment { time: 1, registers: &registers, stack, caller: Some((SP + 16, 77)), memory: &self.memory };
         ask(&mut self.recoverer, &plan, &moment)

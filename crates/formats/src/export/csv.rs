@@ -33,7 +33,9 @@ pub fn write(export: &Export, out: &mut dyn Write) -> io::Result<()> {
         costs.entry((group, path[0])).or_default().own += value;
         path.sort_unstable();
         path.dedup();
-        path.into_iter().for_each(|label| costs.entry((group, label)).or_default().total += value);
+        for label in path {
+            costs.entry((group, label)).or_default().total += value;
+        }
     }
     let group_cells = groups.items.iter().map(|ends| {
         let cells = outer.iter().zip(ends).map(|(level, &end)| {

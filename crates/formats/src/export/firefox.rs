@@ -15,7 +15,7 @@ const CATEGORIES: [(&str, &str); 4] = [("Other", "grey"), ("Java", "blue"), ("Na
 
 fn category(kind: Option<SymbolKind>) -> usize {
     match kind {
-        Some(SymbolKind::Java | SymbolKind::Jit) => 1,
+        Some(SymbolKind::Java | SymbolKind::Python | SymbolKind::Jit) => 1,
         Some(SymbolKind::Native | SymbolKind::Stub) => 2,
         Some(SymbolKind::Kernel) => 3,
         _ => 0,
@@ -59,7 +59,9 @@ fn thread(export: &Export, paths: &Paths, track: &Track, amounts: &[Amount], int
     let stack_of = |amount: &Amount| {
         let unknown: Vec<_> =
             paths.upwards(amount.node).take_while(|node| !stacks.indexes.contains_key(node)).collect();
-        unknown.into_iter().rev().for_each(|node| _ = stacks.index(node));
+        for node in unknown.into_iter().rev() {
+            stacks.index(node);
+        }
         stacks.indexes[&amount.node]
     };
     let sample_stacks: Vec<_> = amounts.iter().map(stack_of).collect();

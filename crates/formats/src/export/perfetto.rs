@@ -1,21 +1,26 @@
 //! A Perfetto trace, with each thread's paths as nested slices. A slice is exactly as long as its value.
-//! The numbers in this file are those of the fields of `perfetto_trace.proto`.
 
 use std::io::{self, Write};
 
 use ascribe_model::Unit;
 use ascribe_query::{Amount, LabelId, Paths};
+use prost::Message;
 
 use super::{Export, Table, refuse_negative};
-use crate::protobuf::Message;
 
-const BEGIN: i64 = 1;
-const END: i64 = 2;
-const STATE_CLEARED: i64 = 1;
-const NEEDS_STATE: i64 = 2;
+const BEGIN: i32 = 1;
+const END: i32 = 2;
+const STATE_CLEARED: u32 = 1;
+const NEEDS_STATE: u32 = 2;
 
-fn packet(out: &mut dyn Write, packet: Message) -> io::Result<()> {
-    out.write_all(&Message::default().bytes(1, packet.number(10, 1)).0)
+/// Traces that follow each other read as one.
+fn packet(out: &mut dyn Write, packet: TracePacket) -> io::Result<()> {
+    let packet = Some(TracePacket { trusted_packet_sequence_id: 1, ..packet });
+    out.write_all(&Trace { packet }.encode_to_vec())
+}
+
+fn describe(out: &mut dyn Write, track: TrackDescriptor) -> io::Result<()> {
+    packet(out, TracePacket { track_descriptor: Some(track), ..TracePacket::default() })
 }
 
 /// Interned ids start at one.
@@ -24,14 +29,15 @@ fn name_id(label: LabelId) -> i64 {
 }
 
 pub fn write(export: &Export, out: &mut dyn Write) -> io::Result<()> {
-    let (selection, paths, new) = (export.selection, export.selection.paths(export.by), Message::default);
+    let (selection, paths) = (export.selection, export.selection.paths(export.by));
     refuse_negative(&paths)?;
     let mut labels = Table::new();
-    paths.nodes[1..].iter().for_each(|&(_, label)| _ = labels.index(label));
-    let name =
-        |&label: &LabelId| new().number(1, name_id(label)).bytes(2, &*selection.profile.labels.get(label).text());
-    let names = labels.items.iter().map(name).fold(new(), |names, name| names.bytes(2, name));
-    packet(out, new().bytes(12, names).number(13, STATE_CLEARED))?;
+    for &(_, label) in &paths.nodes[1..] {
+        labels.index(label);
+    }
+    let name = |label| EventName { iid: name_id(label), name: selection.profile.labels.get(label).text().into() };
+    let interned_data = Some(InternedData { event_names: labels.items.into_iter().map(name).collect() });
+    packet(out, TracePacket { interned_data, sequence_flags: STATE_CLEARED, ..TracePacket::default() })?;
 
     let is_timed = selection.unit == Unit::Nanoseconds && selection.profile.span.is_some();
     let scale = if selection.unit == Unit::Nanoseconds {
@@ -49,10 +55,10 @@ pub fn write(export: &Export, out: &mut dyn Write) -> io::Result<()> {
             } else {
                 format!("{} [{}] {}", track.process, track.pid, track.host)
             };
-            packet(out, new().bytes(60, new().number(1, process).bytes(2, name.trim())))?;
+            describe(out, TrackDescriptor { uuid: process, name: name.trim().into(), parent_uuid: 0 })?;
         }
         let name = format!("{}{scale}", export.thread_name(track));
-        packet(out, new().bytes(60, new().number(1, uuid).number(5, process).bytes(2, name)))?;
+        describe(out, TrackDescriptor { uuid, name, parent_uuid: process })?;
         slices(&paths, amounts, uuid, is_timed.then_some(selection.profile.origin), out)?;
     }
     Ok(())
@@ -60,9 +66,9 @@ pub fn write(export: &Export, out: &mut dyn Write) -> io::Result<()> {
 
 /// Without an `origin`, the amounts are laid end to end.
 fn slices(paths: &Paths, amounts: &[Amount], uuid: i64, origin: Option<i64>, out: &mut dyn Write) -> io::Result<()> {
-    let mut edge = |time: i64, kind: i64, name: i64| {
-        let event = Message::default().number(9, kind).number(10, name).number(11, uuid);
-        packet(out, Message::default().number(8, time).bytes(11, event).number(13, NEEDS_STATE))
+    let mut edge = |timestamp, kind, name_iid| {
+        let track_event = Some(TrackEvent { kind, name_iid, track_uuid: uuid });
+        packet(out, TracePacket { timestamp, track_event, sequence_flags: NEEDS_STATE, ..TracePacket::default() })
     };
     // A time of zero would be left out of its packet.
     let (mut open, mut now) = (Vec::new(), 1_i64);
@@ -74,10 +80,75 @@ fn slices(paths: &Paths, amounts: &[Amount], uuid: i64, origin: Option<i64>, out
         let start =
             origin.map(|origin| amount.time.saturating_sub(origin)).filter(|&start| start > now.saturating_add(slack));
         let shared = if start.is_some() { 0 } else { open.iter().zip(&path).take_while(|(a, b)| a == b).count() };
-        open.drain(shared..).try_for_each(|_| edge(now, END, 0))?;
+        for _ in shared..open.len() {
+            edge(now, END, 0)?;
+        }
         now = start.unwrap_or(now);
-        path[shared..].iter().try_for_each(|&node| edge(now, BEGIN, name_id(paths.nodes[node as usize].1)))?;
+        for &node in &path[shared..] {
+            edge(now, BEGIN, name_id(paths.nodes[node as usize].1))?;
+        }
         (open, now) = (path, now.saturating_add(amount.value));
     }
-    open.iter().try_for_each(|_| edge(now, END, 0))
+    for _ in open {
+        edge(now, END, 0)?;
+    }
+    Ok(())
+}
+
+// The fields of `perfetto_trace.proto` that are written. No number is negative, so `int64` does for `uint64`.
+
+#[derive(Message)]
+struct Trace {
+    #[prost(message, tag = "1")]
+    packet: Option<TracePacket>,
+}
+
+#[derive(Message)]
+struct TracePacket {
+    #[prost(int64, tag = "8")]
+    timestamp: i64,
+    #[prost(uint32, tag = "10")]
+    trusted_packet_sequence_id: u32,
+    #[prost(message, tag = "11")]
+    track_event: Option<TrackEvent>,
+    #[prost(message, tag = "12")]
+    interned_data: Option<InternedData>,
+    #[prost(uint32, tag = "13")]
+    sequence_flags: u32,
+    #[prost(message, tag = "60")]
+    track_descriptor: Option<TrackDescriptor>,
+}
+
+#[derive(Message)]
+struct TrackEvent {
+    #[prost(int32, tag = "9")]
+    kind: i32,
+    #[prost(int64, tag = "10")]
+    name_iid: i64,
+    #[prost(int64, tag = "11")]
+    track_uuid: i64,
+}
+
+#[derive(Message)]
+struct InternedData {
+    #[prost(message, repeated, tag = "2")]
+    event_names: Vec<EventName>,
+}
+
+#[derive(Message)]
+struct EventName {
+    #[prost(int64, tag = "1")]
+    iid: i64,
+    #[prost(string, tag = "2")]
+    name: String,
+}
+
+#[derive(Message)]
+struct TrackDescriptor {
+    #[prost(int64, tag = "1")]
+    uuid: i64,
+    #[prost(string, tag = "2")]
+    name: String,
+    #[prost(int64, tag = "5")]
+    parent_uuid: i64,
 }

@@ -63,7 +63,7 @@ fn clip(text: &str, room: usize) -> String {
 /// Tints of the Okabe-Ito colours, which stay apart under colour blindness.
 fn colour(kind: Option<SymbolKind>) -> &'static str {
     match kind {
-        Some(SymbolKind::Java | SymbolKind::Jit) => "#8ecbf0",
+        Some(SymbolKind::Java | SymbolKind::Python | SymbolKind::Jit) => "#8ecbf0",
         Some(SymbolKind::Native | SymbolKind::Other) => "#f2c063",
         Some(SymbolKind::Stub) => "#6cc7ab",
         Some(SymbolKind::Variable) => "#f3ec8a",

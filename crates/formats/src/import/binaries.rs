@@ -115,7 +115,9 @@ impl Binaries {
         // An offset in the file is the same wherever the file was loaded.
         let (module, offset) = (file_name(&region.path), (address - region.start).wrapping_add(region.file_offset));
         frames.push(*self.offsets.entry((module.into(), offset)).or_insert_with(|| {
-            self.missing.extend((!module.starts_with('[')).then(|| module.into()));
+            if !module.starts_with('[') {
+                self.missing.insert(module.into());
+            }
             sink.frame(Symbol::new(SymbolKind::Native, format!("{module}+{offset:#x}"), module, ""), 0, Mode::Plain)
         }));
         true

@@ -30,7 +30,14 @@ fn region(line: &str) -> Option<Region> {
     };
     let ((start, end), hex) = (range.split_once('-')?, |text| u64::from_str_radix(text, 16).ok());
     let (start, end, file_offset, inode) = (hex(start)?, hex(end)?, hex(offset)?, inode.parse().ok()?);
-    (permissions.contains('x') && start < end).then(|| Region { start, end, file_offset, inode, path: path.join(" ") })
+    (permissions.contains('x') && start < end).then(|| Region {
+        start,
+        end,
+        file_offset,
+        inode,
+        generation: 0,
+        path: path.join(" "),
+    })
 }
 
 impl Format for Gperftools {
@@ -59,7 +66,9 @@ impl Format for Gperftools {
             }
         };
         let (mut space, mut binaries, mut frames) = (AddressSpace::default(), Binaries::default(), Vec::new());
-        String::from_utf8_lossy(rest).lines().filter_map(region).for_each(|region| space.map(region));
+        for region in String::from_utf8_lossy(rest).lines().filter_map(region) {
+            space.map(region);
+        }
         sink.info.interval = (period as i64).saturating_mul(1000);
         let (metric, track) = (sink.metric(metric::CPU, Unit::Nanoseconds), sink.track(Thread::default()));
         for (samples, stack) in records {

@@ -1,15 +1,16 @@
 //! A file's content, unpacked if it is gzipped, in the shape that its format wants.
 
 use std::cell::{Cell, OnceCell};
+use std::char::REPLACEMENT_CHARACTER;
 use std::fs::File;
-use std::io::{self, BufRead, Cursor, ErrorKind, Read, Seek, Take};
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Seek, Take};
 use std::path::Path;
 use std::rc::Rc;
 
 use ascribe_native::Bytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use super::unicode::to_utf8;
 use super::{Fault, json, limits};
 
 /// Room for a few lines of the deepest stacks.
@@ -25,7 +26,7 @@ pub(super) struct Head {
 impl Head {
     /// Whatever the encoding. A binary format is told before anyone asks for it.
     pub fn text(&self) -> &str {
-        self.text.get_or_init(|| to_utf8(&self.bytes[..]).and_then(limits::read_all).map(lossy).unwrap_or_default())
+        self.text.get_or_init(|| io::read_to_string(decode(&self.bytes[..])).unwrap_or_default())
     }
 
     /// The text from its first bracket on, if it starts like a JSON object or an array of them.
@@ -48,6 +49,7 @@ pub(super) struct Input {
     /// The file, if it is a regular one and not compressed.
     plain: Option<File>,
     cut: Rc<Cell<bool>>,
+    garbled_line: Rc<Cell<Option<usize>>>,
 }
 
 /// The first `len` bytes, and all of them.
@@ -57,8 +59,9 @@ fn peek(mut reader: impl Read + 'static, len: u64) -> io::Result<(Vec<u8>, Box<d
     Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
 }
 
-fn lossy(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+/// Gives valid UTF-8, from UTF-8 or from what a byte-order mark names.
+fn decode(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes)
 }
 
 impl Input {
@@ -71,12 +74,17 @@ impl Input {
             content = Box::new(Gunzip { decoder, unpacked: 0, cut: cut.clone() });
         }
         let (bytes, content) = peek(content, HEAD_BYTES)?;
-        Ok((Self { content, plain, cut }, Head { text: OnceCell::new(), bytes }))
+        Ok((Self { content, plain, cut, garbled_line: Rc::default() }, Head { text: OnceCell::new(), bytes }))
     }
 
     /// Set once the compressed stream has been found to end too soon.
     pub fn cut(&self) -> Rc<Cell<bool>> {
         self.cut.clone()
+    }
+
+    /// Set to the first line of a text that has bytes which could not be decoded.
+    pub fn garbled_line(&self) -> Rc<Cell<Option<usize>>> {
+        self.garbled_line.clone()
     }
 
     pub fn stream(self) -> Box<dyn Read> {
@@ -98,26 +106,43 @@ impl Input {
     /// Whatever the encoding.
     pub fn text(self) -> Result<String, Fault> {
         self.check_size()?;
-        limits::read_all(to_utf8(self.content)?).map(lossy)
+        let mut content = decode(self.content).take(limits::BYTES + 1);
+        let text = io::read_to_string(&mut content);
+        // First, since the limit may have cut a character in two.
+        limits::check_bytes(limits::BYTES + 1 - content.limit())?;
+        let text = text?;
+        self.garbled_line.set(text.find(REPLACEMENT_CHARACTER).map(|at| text[..at].matches('\n').count() + 1));
+        Ok(text)
     }
 
     fn check_size(&self) -> Result<(), Fault> {
-        self.plain.iter().try_for_each(|file| limits::check_bytes(file.metadata()?.len()))
+        let Some(file) = &self.plain else { return Ok(()) };
+        limits::check_bytes(file.metadata()?.len())
     }
 
     /// Calls `visit` with each line, whatever the encoding, without its ending and its trailing spaces.
     pub fn lines(self, mut visit: impl FnMut(&str) -> Result<(), Fault>) -> Result<(), Fault> {
-        let (mut text, mut line) = (to_utf8(self.content)?, Vec::new());
-        while text.by_ref().take(limits::LINE_BYTES + 1).read_until(b'\n', &mut line)? > 0 {
-            if line.len() as u64 > limits::LINE_BYTES {
+        let (mut text, mut line) = (BufReader::with_capacity(1 << 16, decode(self.content)), String::new());
+        for number in 1.. {
+            let mut bounded = text.by_ref().take(limits::LINE_BYTES + 1);
+            let read = bounded.read_line(&mut line);
+            if bounded.limit() == 0 {
                 let limit = limits::LINE_BYTES >> 20;
                 return Err(Fault::Refused(format!("a line is longer than the limit of {limit} MiB: leave it out")));
             }
-            if !line.ends_with(b"\n") && self.cut.get() {
+            if read? == 0 {
+                break;
+            }
+            if self.garbled_line.get().is_none() && line.contains(REPLACEMENT_CHARACTER) {
+                self.garbled_line.set(Some(number));
+            }
+            if !line.ends_with('\n') && self.cut.get() {
                 return Err(Fault::Cut);
             }
             // Old Macs end a line with a carriage return alone.
-            String::from_utf8_lossy(&line).trim_end().split('\r').try_for_each(|line| visit(line.trim_end()))?;
+            for part in line.trim_end().split('\r') {
+                visit(part.trim_end())?;
+            }
             line.clear();
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! What the JSON formats share.
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::{Fault, Input};
 
@@ -69,4 +71,25 @@ fn close(text: &mut String, depth: usize) -> Ending {
     text.truncate(end);
     text.extend(closers_at_end.into_iter().rev());
     if is_unclosed { Ending::Unclosed } else { Ending::Cut }
+}
+
+/// A number, which some writers put in quotes, and some give a fraction although it is an index.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Number(pub f64);
+
+impl TryFrom<Value> for Number {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|it| it.is_finite());
+        number.map(Self).ok_or_else(|| format!("{value} is no number"))
+    }
+}
+
+impl Number {
+    /// One that no table has, for what is no index.
+    pub fn index(self) -> usize {
+        if self.0 >= 0.0 && self.0.fract() == 0.0 { self.0 as usize } else { usize::MAX }
+    }
 }

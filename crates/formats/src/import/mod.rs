@@ -13,11 +13,12 @@ mod perf_data;
 mod perf_events;
 mod perf_script;
 mod pprof;
+mod protobuf;
 mod sink;
 mod speedscope;
 mod tornado;
-mod unicode;
 mod unsupported;
+mod v8;
 
 use std::path::{Path, PathBuf};
 
@@ -35,6 +36,7 @@ const FORMATS: &[&dyn Format] = &[
     &pprof::Pprof,
     &speedscope::Speedscope,
     &chrome::Chrome,
+    &v8::CpuProfile,
     &tornado::Tornado,
     &perf_script::PerfScript,
     &collapsed::Collapsed,
@@ -95,6 +97,7 @@ pub fn import(path: &Path, emit: &mut dyn FnMut(Batch) -> bool) -> Result<RunInf
         sink.warn("empty", format!("{} is empty.", path.display()), 1);
     }
     drop(head);
+    let garbled_line = input.garbled_line();
     let outcome = match format.read(input, &mut sink) {
         Ok(()) if cut.get() => Err(Fault::Cut),
         outcome => outcome,
@@ -105,6 +108,10 @@ pub fn import(path: &Path, emit: &mut dyn FnMut(Batch) -> bool) -> Result<RunInf
             sink.warn("cut", format!("{} is cut short: this is the part that is whole.", path.display()), 1);
         }
         Err(cause) => return Err(Error::Faulty { path: path.into(), format: format.name(), cause }),
+    }
+    if let Some(line) = garbled_line.get() {
+        let place = format!("{} has bytes that are not UTF-8, first in line {line}", path.display());
+        sink.warn("not-utf8", format!("{place}. Names show \u{fffd} in their place: save the file as UTF-8."), 1);
     }
     Ok(sink.finish())
 }

@@ -1,5 +1,7 @@
 //! The text of `perf script`: a heading for each sample, then its frames from the leaf. Most columns are optional.
 
+use std::collections::BTreeMap;
+
 use ascribe_model::{Event, Id, Mode, Symbol, SymbolKind, Unit, marker, metric};
 use ascribe_native::demangle;
 use rustc_hash::FxHashMap;
@@ -177,12 +179,34 @@ impl Format for PerfScript {
         if reader.is_cut {
             return Err(Fault::Cut);
         }
-        reader.flush(sink)
+        reader.flush(sink)?;
+        for waiting in std::mem::take(&mut reader.waiting).into_values().flatten() {
+            let unknown = sink.named(marker::TRUNCATED);
+            waiting.finish(&[unknown], sink)?;
+        }
+        Ok(())
+    }
+}
+
+/// A sample in the kernel, whose user frames come later: when its thread has left the kernel.
+struct Deferred {
+    event: Event,
+    kernel_frames: Vec<Id>,
+}
+
+impl Deferred {
+    fn finish(self, user_frames: &[Id], sink: &mut Sink) -> Result<(), Fault> {
+        let code = sink.path(self.kernel_frames.iter().chain(user_frames).rev().copied())?;
+        sink.event(Event { code, ..self.event })
     }
 }
 
 #[derive(Default)]
 struct Reader {
+    /// By their cookie.
+    waiting: BTreeMap<String, Vec<Deferred>>,
+    /// That which the frames that are being read end in, or answer.
+    cookie: Option<String>,
     metrics: EventMetrics,
     /// The command of each process's first thread.
     processes: FxHashMap<i64, String>,
@@ -198,6 +222,11 @@ impl Reader {
     fn line(&mut self, line: &str, sink: &mut Sink) -> Result<(), Fault> {
         match Line::parse(line) {
             Line::Ignored => {}
+            Line::Frame(text) if text.starts_with("(cookie)") => self.cookie = Some(first_word(line).0.into()),
+            Line::Heading(heading) if heading.rest.starts_with("DEFERRED CALLCHAIN") => {
+                self.flush(sink)?;
+                self.cookie = Some(last_word(heading.rest).1.trim_end_matches(']').into());
+            }
             Line::Frame(text) => {
                 self.is_cut = self.has_modules && !text.ends_with(')');
                 self.has_modules |= text.ends_with(')');
@@ -234,7 +263,18 @@ impl Reader {
 
     fn flush(&mut self, sink: &mut Sink) -> Result<(), Fault> {
         let frames = std::mem::take(&mut self.frames);
-        let Some((event, own_frame)) = self.sample.take() else { return Ok(()) };
+        let (event, own_frame) = match (self.sample.take(), self.cookie.take()) {
+            (None, None) => return Ok(()),
+            (Some(sample), None) => sample,
+            (Some((event, _)), Some(cookie)) => {
+                self.waiting.entry(cookie).or_default().push(Deferred { event, kernel_frames: frames });
+                return Ok(());
+            }
+            (None, Some(cookie)) => {
+                let waiting = self.waiting.remove(&cookie).unwrap_or_default();
+                return waiting.into_iter().try_for_each(|sample| sample.finish(&frames, sink));
+            }
+        };
         let own_frame = own_frame.filter(|_| frames.is_empty());
         let code = sink.path(frames.into_iter().rev().chain(own_frame))?;
         sink.event(Event { code, ..event })

@@ -8,9 +8,9 @@ use ascribe_query::Axis;
 use rustc_hash::FxHashMap;
 
 use super::binaries::{Binaries, file_name, readable};
+use super::protobuf::{Value, fields, numbers};
 use super::sink::{Thread, symbol_named, unit_named};
 use super::{Fault, Format, Head, Input, Sink};
-use crate::protobuf::{Value, fields, numbers};
 
 const THREAD_NAMES: [&str; 4] = ["thread", "thread name", "thread_name", "thread.name"];
 const THREAD_IDS: [&str; 4] = ["tid", "thread id", "thread_id", "thread.id"];
@@ -59,15 +59,15 @@ struct Tables<'a> {
 impl<'a> Tables<'a> {
     fn gather(profile: &'a [u8]) -> (Self, Result<(), Fault>) {
         let mut tables = Self::default();
-        let ending = fields(profile).try_for_each(|field| {
-            match field? {
-                (index @ (1 | 3..=11), Value::Bytes(message)) => tables.messages[index as usize].push(message),
-                (index @ ..15, Value::Number(number)) => tables.numbers[index as usize] = number,
-                _ => {}
+        for field in fields(profile) {
+            match field {
+                Ok((index @ (1 | 3..=11), Value::Bytes(message))) => tables.messages[index as usize].push(message),
+                Ok((index @ ..15, Value::Number(number))) => tables.numbers[index as usize] = number,
+                Ok(_) => {}
+                Err(fault) => return (tables, Err(fault)),
             }
-            Ok(())
-        });
-        (tables, ending)
+        }
+        (tables, Ok(()))
     }
 
     fn string(&self, index: u64) -> Option<Cow<'a, str>> {
@@ -140,7 +140,7 @@ fn locations(tables: &Tables, sink: &mut Sink) -> Result<FxHashMap<u64, Vec<Id>>
         binaries.expect(&path, tables.text(build_id).into_owned());
         modules.insert(id, file_name(&path).to_owned());
         if start < end {
-            space.map(Region { start, end, file_offset, inode: 0, path });
+            space.map(Region { start, end, file_offset, path, ..Region::default() });
         }
     }
     let function = |message| {

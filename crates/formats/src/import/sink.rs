@@ -1,4 +1,4 @@
-//! Where a format puts what it reads. It defines each row once, and hands the rows on in batches.
+//! Where a format puts what it reads. It seldom defines a row twice, and hands the rows on in batches.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +11,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Fault, limits};
 
 const BATCH_ROWS: usize = 2048;
+/// Past this many the set starts afresh, since a repeated row costs only time.
+const REMEMBERED_NODES: usize = 900_000;
+
+/// dotnet-trace ends each stack in one of these, which would take all self time from the method above it.
+pub(super) const DOTNET_PSEUDO_FRAMES: [&str; 3] = ["CPU_TIME", "UNMANAGED_CODE_TIME", "BLOCKED_TIME"];
 
 /// As much as a file says of a thread or a device's queue.
 #[derive(Clone, Copy)]
@@ -58,6 +63,7 @@ pub(super) struct Sink<'a> {
     pub batch: Batch,
     emit: &'a mut dyn FnMut(Batch) -> bool,
     defined: FxHashSet<Id>,
+    recent_nodes: FxHashSet<Id>,
     frames_by_name: FxHashMap<String, Id>,
     /// The last path, as frames with their nodes. The next one usually shares much of it.
     previous_path: Vec<(Id, Id)>,
@@ -70,8 +76,19 @@ pub(super) struct Sink<'a> {
 impl<'a> Sink<'a> {
     pub fn new(format: &str, emit: &'a mut dyn FnMut(Batch) -> bool) -> Self {
         let info = RunInfo { engine: format!("read from {format}"), ..RunInfo::default() };
-        let (batch, defined, frames_by_name, previous_path, metrics, warnings) = Default::default();
-        Self { info, batch, emit, defined, frames_by_name, previous_path, metrics, warnings, earliest: i64::MAX }
+        let (batch, defined, recent_nodes, frames_by_name, previous_path, metrics, warnings) = Default::default();
+        Self {
+            info,
+            batch,
+            emit,
+            defined,
+            recent_nodes,
+            frames_by_name,
+            previous_path,
+            metrics,
+            warnings,
+            earliest: i64::MAX,
+        }
     }
 
     /// Of the metrics that get events, the first to be defined is the profile's default, unless `info` prefers one.
@@ -97,20 +114,26 @@ impl<'a> Sink<'a> {
     pub fn attributes<'p>(&mut self, pairs: impl IntoIterator<Item = (&'p str, &'p str)>) -> Option<Id> {
         let attributes = Some(Attributes::new(pairs)).filter(|attributes| !attributes.values.is_empty())?;
         let id = attributes.id;
-        self.batch.attributes.extend(self.defined.insert(id).then_some(attributes));
+        if self.defined.insert(id) {
+            self.batch.attributes.push(attributes);
+        }
         Some(id)
     }
 
     pub fn symbol(&mut self, symbol: Symbol) -> Id {
         let id = symbol.id;
-        self.batch.symbols.extend(self.defined.insert(id).then_some(symbol));
+        if self.defined.insert(id) {
+            self.batch.symbols.push(symbol);
+        }
         id
     }
 
     /// A frame of what [`Self::symbol`] has defined.
     pub fn frame_in(&mut self, symbol: Id, line: u32, mode: Mode) -> Id {
         let frame = Frame::new(symbol, line, mode);
-        self.batch.frames.extend(self.defined.insert(frame.id).then_some(frame));
+        if self.defined.insert(frame.id) {
+            self.batch.frames.push(frame);
+        }
         frame.id
     }
 
@@ -136,7 +159,10 @@ impl<'a> Sink<'a> {
 
     pub fn node(&mut self, parent: Option<Id>, frame: Id) -> Id {
         let node = Node::new(parent, frame);
-        if self.defined.insert(node.id) {
+        if self.recent_nodes.len() == REMEMBERED_NODES {
+            self.recent_nodes.clear();
+        }
+        if self.recent_nodes.insert(node.id) {
             self.batch.nodes.push(node);
         }
         node.id

@@ -3,8 +3,8 @@
 use ascribe_model::{Event, Id, Mode, SymbolKind, Unit, metric};
 use serde::Deserialize;
 
-use super::json::{self, Ending};
-use super::sink::{Thread, symbol_named, unit_named};
+use super::json::{self, Ending, Number};
+use super::sink::{DOTNET_PSEUDO_FRAMES, Thread, symbol_named, unit_named};
 use super::{Fault, Format, Head, Input, Sink, limits};
 
 /// The file, its profiles, a profile, and its samples or events.
@@ -28,7 +28,7 @@ struct Shared {
 struct Frame {
     name: String,
     file: Option<String>,
-    line: Option<f64>,
+    line: Option<Number>,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,10 +36,10 @@ struct Frame {
 struct Profile {
     name: String,
     unit: String,
-    start_value: f64,
-    end_value: f64,
-    samples: Vec<Vec<usize>>,
-    weights: Vec<f64>,
+    start_value: Number,
+    end_value: Number,
+    samples: Vec<Vec<Number>>,
+    weights: Vec<Number>,
     events: Vec<Step>,
     /// Only in ascribe's exports, since the format cannot say what it measures.
     metric: Option<Measure>,
@@ -56,8 +56,8 @@ struct Measure {
 struct Step {
     #[serde(rename = "type")]
     kind: char,
-    at: f64,
-    frame: usize,
+    at: Number,
+    frame: Number,
 }
 
 pub(super) struct Speedscope;
@@ -81,12 +81,13 @@ impl Format for Speedscope {
         let (file, ending) = json::parse::<File>(json::text(input)?, DEPTH)?;
         let frames = file.shared.frames.iter().map(|Frame { name, file, line }| {
             let symbol = symbol_named(SymbolKind::Other, name, "", file.as_deref().unwrap_or(""));
-            sink.frame(symbol, line.unwrap_or(0.0) as u32, Mode::Plain)
+            let is_function = !DOTNET_PSEUDO_FRAMES.contains(&name.as_str());
+            is_function.then(|| sink.frame(symbol, line.unwrap_or_default().0 as u32, Mode::Plain))
         });
         let (frames, unknown) = (frames.collect::<Vec<_>>(), sink.named(""));
-        let frame = |index: usize| match frames.get(index) {
-            None if ending == Ending::Whole => Err(Fault::damaged(format!("frame {index} is not defined"))),
-            frame => Ok(frame.copied().unwrap_or(unknown)),
+        let frame = |index: Number| match frames.get(index.index()) {
+            None if ending == Ending::Whole => Err(Fault::damaged(format!("frame {} is not defined", index.0))),
+            frame => Ok(frame.copied().unwrap_or(Some(unknown))),
         };
         sink.batch.totals.push(ascribe_model::Total::new("speedscope:profiles", file.profiles.len() as i64));
         for profile in &file.profiles {
@@ -100,7 +101,12 @@ impl Format for Speedscope {
 }
 
 impl Profile {
-    fn read(&self, frame: &dyn Fn(usize) -> Result<Id, Fault>, ending: Ending, sink: &mut Sink) -> Result<(), Fault> {
+    fn read(
+        &self,
+        frame: &dyn Fn(Number) -> Result<Option<Id>, Fault>,
+        ending: Ending,
+        sink: &mut Sink,
+    ) -> Result<(), Fault> {
         if self.unit.is_empty() && ending != Ending::Whole {
             return Ok(());
         }
@@ -120,25 +126,27 @@ impl Profile {
             Event { time, duration, track, metric, value, samples, code, ..Event::default() }
         };
         // Fractions are carried over, so that the total is that of the weights.
-        let (mut position, mut carried) = (whole(self.start_value), 0.0);
+        let (mut position, mut carried) = (whole(self.start_value.0), 0.0);
         for (index, (stack, weight)) in self.samples.iter().zip(&self.weights).enumerate() {
-            let exact = weight * scale as f64 + carried;
+            let exact = weight.0 * scale as f64 + carried;
             let samples = self.metric.as_ref().and_then(|metric| metric.samples.get(index).copied()).unwrap_or(1);
-            let code = sink.path(stack.iter().map(|&index| frame(index)).collect::<Result<Vec<_>, _>>()?)?;
+            let code = sink
+                .path(stack.iter().map(|&index| frame(index)).collect::<Result<Vec<_>, _>>()?.into_iter().flatten())?;
             sink.event(event(position, exact.round() as i64, samples, code))?;
             (position, carried) = (position.saturating_add(exact.round() as i64), exact - exact.round());
         }
-        let mut open: Vec<Id> = Vec::new();
-        let end = (ending == Ending::Whole).then_some((self.end_value, None));
-        for (at, step) in self.events.iter().map(|step| (step.at, Some(step))).chain(end) {
+        let mut open: Vec<Option<Id>> = Vec::new();
+        let end = (ending == Ending::Whole).then_some((self.end_value.0, None));
+        for (at, step) in self.events.iter().map(|step| (step.at.0, Some(step))).chain(end) {
             let elapsed = whole(at).saturating_sub(position);
             if elapsed > 0 && !open.is_empty() {
-                sink.event(event(position, elapsed, 0, open.last().copied()))?;
+                sink.event(event(position, elapsed, 0, open.last().copied().flatten()))?;
             }
             position = if open.is_empty() { whole(at) } else { position.max(whole(at)) };
             match step {
                 Some(&Step { kind: 'O', frame: index, .. }) => {
-                    open.push(sink.node(open.last().copied(), frame(index)?))
+                    let outer = open.last().copied().flatten();
+                    open.push(frame(index)?.map(|frame| sink.node(outer, frame)).or(outer));
                 }
                 Some(_) if open.pop().is_none() => return Err(Fault::damaged("a frame is closed that is not open")),
                 _ => {}

@@ -1,7 +1,7 @@
 //! Files that people bring and ascribe does not read, so that it can say what they are.
 
 use super::Head;
-use crate::protobuf::{Value, fields};
+use super::protobuf::{Value, fields};
 
 const UNPACK: &str = "unpack it first; ascribe unpacks only gzip";
 const MAGIC_NUMBERS: [(&[u8], &str, &str); 9] = [
@@ -17,7 +17,7 @@ const MAGIC_NUMBERS: [(&[u8], &str, &str); 9] = [
 ];
 const JSON_KEYS: [(&str, &str, &str); 3] = [
     ("\"preprocessedProfileVersion\"", "a Firefox Profiler file", "open it at profiler.firefox.com"),
-    ("\"callFrame\"", "a V8 .cpuprofile", "open it in speedscope, and give what that exports"),
+    ("\"callFrame\"", "a V8 heap profile", "open it in speedscope, and give what that exports"),
     ("\"sealed\"", "a profile's manifest", "give the directory that holds it"),
 ];
 

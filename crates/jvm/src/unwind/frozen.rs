@@ -4,33 +4,22 @@
 //! youngest of the next, whatever its own return slot holds.
 
 use ascribe_model::{Mode, Symbol, SymbolKind};
-use ascribe_native::x86_64::Registers;
+use ascribe_native::arch::{Registers, code_address};
 use ascribe_native::{Cursor, Entered, Failure, RawFrame, Stack, Step, Unwinder, Walk};
+use ascribe_wire::FrozenChunk;
 
-use super::interpreted::{METHOD_SLOT, SENDER_SP_SLOT};
-use super::{JavaUnwinder, Shape};
-use crate::Jvm;
+use super::{FrameCache, JavaUnwinder, Shape};
+use crate::arch::{ENTRY_FRAME_WORDS, LINK_WORDS, LOCALS_SLOT, METHOD_SLOT, SENDER_SP_SLOT};
 use crate::code_cache::Kind;
 
-const LOCALS_SLOT: i64 = -7;
-/// The saved frame pointer and the return address, which lie below a frame's stack pointer.
-const LINK_WORDS: i64 = 2;
-/// Above the barrier lie the oldest thawed frame's arguments or locals, and then the continuation's entry frame.
-const ENTRY_FRAME_WORDS: i64 = 8;
 const SEARCHED_WORDS: i64 = 1024;
 
-/// A copy of a `jdk.internal.vm.StackChunk`. Positions are indexes of words in the chunk's stack.
-#[derive(Clone, Debug, Default)]
-pub struct Chunk {
-    pub sp: u32,
-    pub bottom: u32,
-    /// From two words below `sp` to the chunk's end.
-    pub words: Vec<u64>,
-}
+/// Positions are indexes of words in the chunk's stack.
+struct Chunk<'a>(&'a FrozenChunk);
 
-impl Chunk {
+impl Chunk<'_> {
     fn word(&self, position: i64) -> Option<u64> {
-        self.words.get(usize::try_from(position.checked_add(LINK_WORDS - i64::from(self.sp))?).ok()?).copied()
+        self.0.words.get(usize::try_from(position.checked_add(LINK_WORDS - i64::from(self.0.sp))?).ok()?).copied()
     }
 
     /// `base` plus the distance that the word at `position` holds.
@@ -41,12 +30,13 @@ impl Chunk {
 
 impl JavaUnwinder<'_> {
     /// Returns the `Method*` of the chunk's oldest frame.
-    fn walk_chunk(&mut self, chunk: &Chunk, frames: &mut Vec<RawFrame>) -> Option<u64> {
+    fn walk_chunk(&mut self, chunk: &FrozenChunk, frames: &mut Vec<RawFrame>) -> Option<u64> {
         let mut oldest_method = 0;
         let bottom = i64::from(chunk.bottom);
         let (mut sp, mut unextended_sp) = (i64::from(chunk.sp), i64::from(chunk.sp));
+        let chunk = Chunk(chunk);
         while sp < bottom - LINK_WORDS {
-            let pc = chunk.word(sp - 1).filter(|&pc| self.owns(pc))?;
+            let pc = chunk.word(sp - 1).map(code_address).filter(|&pc| self.owns(pc))?;
             // A thread that was preempted on a monitor has a stub on top.
             let mut site = self.site(pc, Entered::FromManaged).or_else(|_| self.site(pc, Entered::FromNative)).ok()?;
             if let Shape::Deoptimized(offset) = site.shape {
@@ -63,7 +53,7 @@ impl JavaUnwinder<'_> {
                 }
                 Shape::Interpreted(_) => {
                     let fp = chunk.relative(sp - LINK_WORDS, sp - LINK_WORDS)?;
-                    let pointer = chunk.word(fp + self.jvm.layout.interpreter.bytecode_pointer_slot);
+                    let pointer = chunk.word(fp + self.cache.layout.interpreter.bytecode_pointer_slot);
                     oldest_method = chunk.word(fp + METHOD_SLOT)?;
                     frames.push(self.interpreted_frame(oldest_method, [pointer, None], true)?);
                     if chunk.relative(fp, fp + LOCALS_SLOT)? + 1 >= bottom {
@@ -97,7 +87,7 @@ impl JavaUnwinder<'_> {
         let thawed = walk.frames.len();
         let chunks = self.frozen;
         let oldest = chunks.iter().try_fold(0, |_, chunk| self.walk_chunk(chunk, &mut walk.frames));
-        let Jvm { layout, methods, definitions, .. } = &mut *self.jvm;
+        let FrameCache { layout, methods, definitions, .. } = &mut *self.cache;
         let oldest = oldest.and_then(|method| methods.get(layout, self.memory, method, self.time, definitions));
         // Otherwise the copy was cut, or a collector was moving the chunks.
         if oldest.is_none_or(|method| method.symbol != frame("enter").id) {
@@ -105,12 +95,12 @@ impl JavaUnwinder<'_> {
             self.suspicion = Some(Failure::FrozenFrames);
             return Err(Failure::FrozenFrames);
         }
-        walk.frames.push(RawFrame::Named(self.jvm.definitions.define(frame("enterSpecial"), 0, Mode::Compiled)));
+        walk.frames.push(RawFrame::Named(self.cache.definitions.define(frame("enterSpecial"), 0, Mode::Compiled)));
 
         let above_barrier = cursor.registers.sp().next_multiple_of(16);
         let carrier = |words: i64| {
             let sp = above_barrier.wrapping_add_signed(words * 8);
-            let pc = stack.slot(sp, -1).ok().filter(|&pc| self.owns(pc))?;
+            let pc = stack.slot(sp, -1).ok().map(code_address).filter(|&pc| self.owns(pc))?;
             Some(Ok(Cursor {
                 registers: Registers::frame(pc, sp, stack.slot(sp, -2).ok()),
                 entered: Entered::FromManaged,

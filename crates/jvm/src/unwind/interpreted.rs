@@ -3,17 +3,13 @@
 use std::ops::Range;
 
 use ascribe_model::Mode;
-use ascribe_native::x86_64::{Moment, Recipe, Register, Verdict, simulate};
+use ascribe_native::arch::{Moment, Recipe, Register, Verdict, simulate};
 use ascribe_native::{Cursor, Entered, Failure, Memory, RawFrame, Stack, Step, Walk};
 
-use super::JavaUnwinder;
-use crate::Jvm;
+use super::{FrameCache, JavaUnwinder};
+use crate::arch::{self, BYTECODE_POINTER, LINK_WORDS, METHOD, METHOD_SLOT, RESERVES_OPERAND_STACK, SENDER_SP_SLOT};
 use crate::layout::InterpreterLayout;
 use crate::vm_structs::{Struct, text};
-
-/// In words from the frame pointer.
-pub(super) const SENDER_SP_SLOT: i64 = -1;
-pub(super) const METHOD_SLOT: i64 = -3;
 
 const ENTRY_BUDGET: usize = 300;
 const EXIT_BUDGET: usize = 16;
@@ -22,7 +18,7 @@ const MAX_CODELETS: usize = 2000;
 /// How far the interpreter has got with a frame. Only in `Running` does the frame pointer belong to it; elsewhere it is
 /// whatever the caller left there, which may be an older interpreted frame's.
 pub(super) enum Phase {
-    /// The method is in rbx.
+    /// The method is in a register.
     Entering(Recipe),
     Running,
     Leaving(Recipe),
@@ -67,11 +63,12 @@ impl Codelets {
     }
 }
 
-/// The caller, if the path from `pc` builds the frame. The caller's stack pointer comes in r13.
-fn entering(memory: &dyn Memory, code: Range<u64>, pc: u64) -> Option<Recipe> {
+/// The caller, if the path from `pc` builds the frame.
+fn entering(memory: &dyn Memory, code: Range<u64>, pc: u64, sender_sp: Register) -> Option<Recipe> {
     simulate(memory, code, pc, ENTRY_BUDGET, |moment, machine| match moment {
         Moment::Enter => {
-            Verdict::Found(Recipe { pc: machine.on_stack(8), sp: machine.get(Register::R13), bp: machine.on_stack(0) })
+            let (pc, bp) = machine.frame_record();
+            Verdict::Found(Recipe { pc, sp: machine.get(sender_sp), bp })
         }
         Moment::Leave | Moment::Call { .. } => Verdict::Abandon,
         _ => Verdict::Continue,
@@ -84,7 +81,7 @@ fn leaving(memory: &dyn Memory, code: Range<u64>, pc: u64, purpose: Purpose) -> 
     let is_intrinsic = purpose == Purpose::IntrinsicEntry;
     simulate(memory, code, pc, if is_intrinsic { ENTRY_BUDGET } else { EXIT_BUDGET }, |moment, machine| match moment {
         Moment::Return => Verdict::Found(machine.frameless()),
-        Moment::JumpTo(target) => Verdict::Found(Recipe {
+        Moment::JumpTo(target) if arch::RETURNS_BY_JUMP || is_intrinsic => Verdict::Found(Recipe {
             pc: machine.get(target),
             sp: machine.get(Register::SP),
             bp: machine.get(Register::BP),
@@ -94,11 +91,19 @@ fn leaving(memory: &dyn Memory, code: Range<u64>, pc: u64, purpose: Purpose) -> 
     })
 }
 
+fn caller_by(recipe: &Recipe, cursor: &Cursor, stack: &Stack<'_>) -> Result<Cursor, Failure> {
+    let caller = |recipe: &Recipe| recipe.caller(&cursor.registers, stack, Entered::FromManaged);
+    match caller(recipe) {
+        Err(Failure::BadFrame) if RESERVES_OPERAND_STACK => caller(&Recipe { sp: Recipe::FRAMELESS.sp, ..*recipe }),
+        result => result,
+    }
+}
+
 impl JavaUnwinder<'_> {
     pub(super) fn study_interpreter(&mut self, pc: u64, entered: Entered) -> Option<Phase> {
-        let codelets = &mut self.jvm.frames.codelets;
+        let codelets = &mut self.cache.codelets;
         if codelets.0.is_empty() {
-            *codelets = Codelets::read(&self.jvm.layout.interpreter, self.memory)?;
+            *codelets = Codelets::read(&self.cache.layout.interpreter, self.memory)?;
         }
         let (code, purpose) = codelets.at(pc)?;
         let phase = match (purpose, entered) {
@@ -106,7 +111,9 @@ impl JavaUnwinder<'_> {
                 Some(Phase::Frameless(leaving(self.memory, code, pc, purpose).unwrap_or(Recipe::FRAMELESS)))
             }
             (_, Entered::Interrupted) => {
-                let entering = (purpose == Purpose::Entry).then(|| entering(self.memory, code.clone(), pc)).flatten();
+                let sender_sp = arch::sender_sp(self.cache.layout.version);
+                let entering =
+                    (purpose == Purpose::Entry).then(|| entering(self.memory, code.clone(), pc, sender_sp)).flatten();
                 entering.map(Phase::Entering).or_else(|| leaving(self.memory, code, pc, purpose).map(Phase::Leaving))
             }
             _ => None,
@@ -121,7 +128,7 @@ impl JavaUnwinder<'_> {
         bytecode_pointers: [Option<u64>; 2],
         strict: bool,
     ) -> Option<RawFrame> {
-        let Jvm { layout, methods, definitions, .. } = &mut *self.jvm;
+        let FrameCache { layout, methods, definitions, .. } = &mut *self.cache;
         for _ in 0..2 {
             let method = methods.get(layout, self.memory, address, self.time, definitions)?;
             let pointer = bytecode_pointers.into_iter().flatten().find(|pointer| method.bytecodes.contains(pointer));
@@ -143,15 +150,21 @@ impl JavaUnwinder<'_> {
             address if is_interrupted && address < registers.sp() => registers.get(register).ok_or(Failure::BadFrame),
             address => stack.word(address),
         };
-        let (method, sender_sp) = (slot(METHOD_SLOT, Register::RBX)?, slot(SENDER_SP_SLOT, Register::R13)?);
-        let saved = slot(self.jvm.layout.interpreter.bytecode_pointer_slot, Register::R13).ok();
-        let pointers = [registers.get(Register::R13).filter(|_| is_interrupted), saved];
+        let (method, sender_sp) =
+            (slot(METHOD_SLOT, METHOD)?, slot(SENDER_SP_SLOT, arch::sender_sp(self.cache.layout.version))?);
+        let saved = slot(self.cache.layout.interpreter.bytecode_pointer_slot, BYTECODE_POINTER).ok();
+        let pointers = [registers.get(BYTECODE_POINTER).filter(|_| is_interrupted), saved];
         let strict = cursor.entered == Entered::FromManaged;
-        walk.frames.push(self.interpreted_frame(method, pointers, strict).ok_or(Failure::BadFrame)?);
-        let slots = [METHOD_SLOT, self.jvm.layout.interpreter.bytecode_pointer_slot];
+        let Some(frame) = self.interpreted_frame(method, pointers, strict) else {
+            return Err(Failure::BadFrame.because("an interpreted frame's method is unreadable, or lacks its bytecode"));
+        };
+        walk.frames.push(frame);
+        let slots = [METHOD_SLOT, self.cache.layout.interpreter.bytecode_pointer_slot];
         walk.naming_slots.extend(slots.map(|index| bp.wrapping_add_signed(index * 8)));
+        let frame_end = bp.wrapping_add_signed(LINK_WORDS * 8);
+        let sender_sp = if RESERVES_OPERAND_STACK { sender_sp.max(frame_end) } else { sender_sp };
         if sender_sp <= bp {
-            return Err(Failure::BadFrame);
+            return Err(Failure::BadFrame.because("an interpreted frame's caller would lie below it"));
         }
         cursor.registers.forget();
         cursor.registers.place(stack.slot(bp, 1)?, sender_sp, Some(stack.word(bp)?));
@@ -169,15 +182,15 @@ impl JavaUnwinder<'_> {
         match phase {
             Phase::Running => return self.step_running(cursor, stack, walk),
             Phase::Entering(recipe) => {
-                let method = cursor.registers.get(Register::RBX);
+                let method = cursor.registers.get(METHOD);
                 walk.frames.extend(method.and_then(|method| self.interpreted_frame(method, [None; 2], false)));
-                *cursor = recipe.caller(&cursor.registers, stack, Entered::FromManaged)?;
+                *cursor = caller_by(recipe, cursor, stack)?;
             }
-            Phase::Frameless(recipe) => *cursor = recipe.caller(&cursor.registers, stack, Entered::FromManaged)?,
+            Phase::Frameless(recipe) => *cursor = caller_by(recipe, cursor, stack)?,
             Phase::Leaving(recipe) => {
                 // The same instructions also end calls into the JVM, under a frame that is still there.
                 let still_running = Cursor { entered: Entered::FromNative, ..*cursor };
-                let caller = recipe.caller(&cursor.registers, stack, Entered::FromManaged);
+                let caller = caller_by(recipe, cursor, stack);
                 let Ok(caller) = caller else { return self.step_running(cursor, stack, walk) };
                 walk.or_else(still_running);
                 *cursor = caller;

@@ -6,14 +6,20 @@ mod interpreted;
 mod stub;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use ascribe_native::x86_64::Recipe;
+use ascribe_model::Batch;
+use ascribe_native::arch::Recipe;
 use ascribe_native::{Cursor, Entered, Failure, Memory, RawFrame, Stack, Step, Unwinder, Walk};
+use ascribe_wire::FrozenChunk;
 use rustc_hash::FxHashMap;
 
-use crate::Jvm;
-use crate::code_cache::{Blob, Kind};
-pub use frozen::Chunk;
+use crate::arch::CALL_WRAPPER_SLOT;
+use crate::code_cache::{Blob, CodeCache, Kind};
+use crate::jvm::Jvm;
+use crate::layout::Layout;
+use crate::method::{Methods, Unloading};
+use crate::stub_names::StubNames;
 
 const MAX_CACHED_CALLS: usize = 100_000;
 /// These take several times the room, and most are never met again.
@@ -42,36 +48,76 @@ enum Shape {
     ReturnBarrier,
 }
 
-#[derive(Default)]
-pub(crate) struct Cache {
+/// What one thread's walks have learnt about a JVM's code.
+pub struct FrameCache {
+    layout: Arc<Layout>,
+    code: CodeCache,
+    methods: Methods,
+    stub_names: StubNames,
     /// By how the pc was reached.
     sites: [FxHashMap<u64, Rc<Site>>; 3],
     codelets: interpreted::Codelets,
+    /// The symbols and frames that walks have named, until the caller takes them.
+    pub definitions: Batch,
+}
+
+impl FrameCache {
+    pub fn new(jvm: &Jvm) -> Self {
+        Self {
+            layout: jvm.layout.clone(),
+            code: CodeCache::new(jvm.code_heaps.clone()),
+            methods: Methods::default(),
+            stub_names: StubNames::new(jvm.structs()),
+            sites: Default::default(),
+            codelets: interpreted::Codelets::default(),
+            definitions: Batch::default(),
+        }
+    }
+
+    /// Call it before walking samples that were all taken before `now`.
+    pub fn begin_batch(&mut self, unloading: Unloading, now: u64) {
+        self.methods.observe_unloading(unloading, now);
+        self.code.begin_batch(now);
+    }
+
+    /// Walks the frames of a sample that was taken at `time`, with what its virtual thread had `frozen` then.
+    pub fn unwinder<'a>(
+        &'a mut self,
+        memory: &'a dyn Memory,
+        time: u64,
+        frozen: &'a [FrozenChunk],
+    ) -> JavaUnwinder<'a> {
+        JavaUnwinder { cache: self, memory, time, frozen, suspicion: None }
+    }
+
+    /// Whether walks have met a new class loader since the last call. Its classes may be unloaded at any time.
+    pub fn take_new_loader(&mut self) -> bool {
+        self.methods.take_new_loader()
+    }
+
+    /// Checks that the compiled methods that walks have used since the last call are still the ones in the JVM. If
+    /// one was replaced, those walks must be repeated.
+    pub fn confirm(&mut self, memory: &dyn Memory) -> bool {
+        self.code.confirm(&self.layout, memory)
+    }
 }
 
 pub struct JavaUnwinder<'a> {
-    jvm: &'a mut Jvm,
+    cache: &'a mut FrameCache,
     memory: &'a dyn Memory,
     time: u64,
-    frozen: &'a [Chunk],
+    frozen: &'a [FrozenChunk],
     /// Why the walk is likely to fail, if it does.
     suspicion: Option<Failure>,
 }
 
-impl<'a> JavaUnwinder<'a> {
-    pub(crate) fn new(jvm: &'a mut Jvm, memory: &'a dyn Memory, time: u64, frozen: &'a [Chunk]) -> Self {
-        Self { jvm, memory, time, frozen, suspicion: None }
-    }
-
-    /// A better reason for a failed walk than that some frame was invalid.
-    pub fn explain(&self, failure: Failure) -> Failure {
-        self.suspicion.filter(|_| failure != Failure::Cut).unwrap_or(failure)
-    }
-
+impl JavaUnwinder<'_> {
     fn study(&mut self, pc: u64, entered: Entered) -> Result<Site, Failure> {
-        let blob = self.jvm.code.blob_at(&self.jvm.layout, self.memory, pc).ok_or(Failure::UnknownCode)?;
+        let Some(blob) = self.cache.code.blob_at(&self.cache.layout, self.memory, pc) else {
+            return Err(Failure::UnknownCode.because("the code cache has no readable blob at the pc"));
+        };
         // Even a pc that does not fit the blob may only show that the blob is out of date.
-        self.jvm.code.rely_on(&blob);
+        self.cache.code.rely_on(&blob);
         let shape = match &blob.kind {
             Kind::Compiled(nmethod) => self.study_compiled(&blob, nmethod, pc, entered)?,
             Kind::Interpreter => Shape::Interpreted(self.study_interpreter(pc, entered).ok_or(Failure::UnknownCode)?),
@@ -85,12 +131,12 @@ impl<'a> JavaUnwinder<'a> {
 
     #[inline]
     fn site(&mut self, pc: u64, entered: Entered) -> Result<Rc<Site>, Failure> {
-        if let Some(site) = self.jvm.frames.sites[entered as usize].get(&pc).filter(|site| !site.blob.retired.get()) {
-            self.jvm.code.rely_on(&site.blob);
+        if let Some(site) = self.cache.sites[entered as usize].get(&pc).filter(|site| !site.blob.retired.get()) {
+            self.cache.code.rely_on(&site.blob);
             return Ok(site.clone());
         }
         let site = Rc::new(self.study(pc, entered)?);
-        let sites = &mut self.jvm.frames.sites[entered as usize];
+        let sites = &mut self.cache.sites[entered as usize];
         if sites.len() >= if entered == Entered::FromManaged { MAX_CACHED_CALLS } else { MAX_CACHED_OTHERS } {
             sites.clear();
         }
@@ -103,7 +149,7 @@ impl<'a> JavaUnwinder<'a> {
         if cursor.entered != Entered::FromManaged {
             return;
         }
-        let Jvm { frames: Cache { sites, .. }, code, .. } = &mut *self.jvm;
+        let FrameCache { sites, code, .. } = &mut *self.cache;
         let (mut pc, mut sp) = (cursor.registers.pc(), cursor.registers.sp());
         while let Some(site) = sites[Entered::FromManaged as usize].get(&pc)
             && let Site { blob, shape: Shape::Fixed { frames, .. }, calling_frame: Some(bytes) } = &**site
@@ -113,7 +159,9 @@ impl<'a> JavaUnwinder<'a> {
         {
             code.rely_on(blob);
             walk.trail.push((sp, pc));
-            frames.iter().for_each(|&frame| walk.frames.push(frame));
+            for &frame in frames {
+                walk.frames.push(frame);
+            }
             (pc, sp) = (caller_pc, caller_sp);
         }
         let bp = if sp == cursor.registers.sp() { cursor.registers.bp() } else { stack.slot(sp, -2).ok() };
@@ -122,13 +170,12 @@ impl<'a> JavaUnwinder<'a> {
 
     /// The frame through which native code called Java. It notes where the Java frames before that native code are.
     fn leave_java(&self, cursor: &mut Cursor, stack: &Stack<'_>, walk: &mut Walk) -> Result<Step, Failure> {
-        const CALL_WRAPPER_SLOT: i64 = -6;
         const LARGEST_WRAPPER_DISTANCE: u64 = 4096;
-        let anchors = &self.jvm.layout.anchor;
+        let anchors = &self.cache.layout.anchor;
         let bp = cursor.registers.bp().filter(|&bp| bp >= cursor.registers.sp()).ok_or(Failure::BadFrame)?;
         let wrapper = stack.slot(bp, CALL_WRAPPER_SLOT)?;
         if wrapper.wrapping_sub(bp) > LARGEST_WRAPPER_DISTANCE {
-            return Err(Failure::BadFrame);
+            return Err(Failure::BadFrame.because("the call stub's frame has no call wrapper"));
         }
         let anchor = wrapper.wrapping_add(anchors.in_call_wrapper);
         walk.resume = anchors.cursor(anchor, |address| stack.word(address).ok()).ok_or(Failure::Cut)?;
@@ -143,12 +190,16 @@ impl<'a> JavaUnwinder<'a> {
 impl Unwinder for JavaUnwinder<'_> {
     #[inline]
     fn owns(&self, pc: u64) -> bool {
-        self.jvm.code.contains(pc)
+        self.cache.code.contains(pc)
+    }
+
+    fn explain(&self, failure: Failure) -> Failure {
+        self.suspicion.filter(|_| failure != Failure::Cut).unwrap_or(failure)
     }
 
     fn step(&mut self, cursor: &mut Cursor, stack: &Stack<'_>, walk: &mut Walk) -> Result<Step, Failure> {
         let pc = cursor.registers.pc();
-        if pc == self.jvm.layout.call_stub_return {
+        if pc == self.cache.layout.call_stub_return {
             return self.leave_java(cursor, stack, walk);
         }
         let site = self.site(pc, cursor.entered)?;

@@ -10,7 +10,8 @@ pub enum Register {
     R2,
     R3,
     R4,
-    R6 = 6,
+    R5,
+    R6,
     R7,
     R8,
     R9,
@@ -40,7 +41,12 @@ impl From<i32> for Operand {
 pub enum Operation {
     Add = 0x07,
     Subtract = 0x17,
+    Multiply = 0x27,
+    Or = 0x47,
     And = 0x57,
+    ShiftLeft = 0x67,
+    ShiftRight = 0x77,
+    Xor = 0xa7,
     Move = 0xb7,
 }
 
@@ -53,6 +59,25 @@ pub enum Condition {
     AtLeast = 0x35,
     NotEqual = 0x55,
     Below = 0xa5,
+}
+
+#[derive(Clone, Copy)]
+pub enum Helper {
+    MapLookupElem = 1,
+    MapUpdateElem = 2,
+    KtimeGetNs = 5,
+    GetSmpProcessorId = 8,
+    TailCall = 12,
+    GetCurrentPidTgid = 14,
+    GetCurrentTask = 35,
+    GetStack = 67,
+    ProbeReadUser = 112,
+    ProbeReadKernel = 113,
+    GetNsCurrentPidTgid = 120,
+    RingbufOutput = 130,
+    GetCurrentTaskBtf = 158,
+    Snprintf = 165,
+    TaskPtRegs = 175,
 }
 
 #[derive(Clone, Copy)]
@@ -108,6 +133,12 @@ impl Assembler {
         self.emit_wide(destination, MAP_DESCRIPTOR, map.as_raw_fd() as u64);
     }
 
+    /// The address of an array's only value.
+    pub fn set_map_value(&mut self, destination: Register, map: BorrowedFd<'_>) {
+        const MAP_VALUE: u8 = 2;
+        self.emit_wide(destination, MAP_VALUE, map.as_raw_fd() as u64);
+    }
+
     pub fn load(&mut self, destination: Register, base: Register, offset: i16) {
         self.emit(0x79, destination, base as u8, offset, 0);
     }
@@ -116,13 +147,44 @@ impl Assembler {
         self.emit(0x7b, base, source as u8, offset, 0);
     }
 
-    pub fn call(&mut self, helper: i32) {
-        self.emit(0x85, Register::R0, 0, 0, helper);
+    pub fn store_number(&mut self, base: Register, offset: i16, number: i32) {
+        self.emit(0x7a, base, 0, offset, number);
+    }
+
+    pub fn call(&mut self, helper: Helper) {
+        self.emit(0x85, Register::R0, 0, 0, helper as i32);
+    }
+
+    /// Leaves in r0 the address of the value for the key that lies at `key` on the stack.
+    pub fn look_up(&mut self, map: BorrowedFd<'_>, key: i16, missing: Label) {
+        self.set_map(Register::R1, map);
+        self.set_sum(Register::R2, Register::Frame, i32::from(key));
+        self.call(Helper::MapLookupElem);
+        self.jump_if(Register::R0, Condition::Equal, 0, missing);
+    }
+
+    /// Reads from the address in r3 to `place` on the stack, and leaves an error in r0. What fails reads as zeros.
+    pub fn read_to_stack(&mut self, helper: Helper, place: i16, len: usize) {
+        self.set_sum(Register::R1, Register::Frame, i32::from(place));
+        self.set(Register::R2, len as i32);
+        self.call(helper);
+    }
+
+    /// `register = min(register, most)`
+    pub fn limit(&mut self, register: Register, most: i32) {
+        let done = self.label();
+        self.jump_if(register, Condition::Below, most, done);
+        self.set(register, most);
+        self.place(done);
+    }
+
+    pub fn exit(&mut self) {
+        self.emit(0x95, Register::R0, 0, 0, 0);
     }
 
     pub fn exit_with(&mut self, result: i32) {
         self.set(Register::R0, result);
-        self.emit(0x95, Register::R0, 0, 0, 0);
+        self.exit();
     }
 
     pub fn label(&mut self) -> Label {
@@ -132,6 +194,11 @@ impl Assembler {
 
     pub fn place(&mut self, label: Label) {
         self.labels[label.0] = self.code.len();
+    }
+
+    pub fn jump(&mut self, target: Label) {
+        self.jumps.push((self.code.len(), target));
+        self.emit(0x05, Register::R0, 0, 0, 0);
     }
 
     pub fn jump_if(&mut self, left: Register, condition: Condition, right: impl Into<Operand>, target: Label) {

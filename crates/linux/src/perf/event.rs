@@ -4,10 +4,11 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use perf_event_open_sys::{bindings as sys, ioctls, perf_event_open};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Counter;
 use super::counter::Detail;
-use crate::{Pid, checked, x86_64};
+use crate::{Pid, arch, checked};
 
 /// Smaller fragments save little and cut a third of Spark's stacks.
 pub const FRAGMENT_BYTES: usize = 32 << 10;
@@ -15,6 +16,7 @@ pub const FRAGMENT_BYTES: usize = 32 << 10;
 const FAULT_FRAGMENT_BYTES: u32 = 8 << 10;
 
 const SAMPLE_FIELDS: u32 = sys::PERF_SAMPLE_IDENTIFIER
+    | sys::PERF_SAMPLE_IP
     | sys::PERF_SAMPLE_TID
     | sys::PERF_SAMPLE_TIME
     | sys::PERF_SAMPLE_PERIOD
@@ -79,6 +81,18 @@ fn attributes(counter: Counter) -> sys::perf_event_attr {
     attributes
 }
 
+/// The same for events whose samples have a stack. `kernel` says whether they sample there too.
+fn sampling_attributes(counter: Counter, kernel: bool) -> sys::perf_event_attr {
+    let mut attributes = attributes(counter);
+    attributes.sample_type = SAMPLE_FIELDS.into();
+    attributes.sample_regs_user = arch::PERF_REGISTER_MASK;
+    attributes.sample_stack_user = FRAGMENT_BYTES as u32;
+    attributes.set_sample_id_all(1);
+    attributes.set_exclude_kernel((!kernel).into());
+    attributes.set_exclude_callchain_kernel((!kernel).into());
+    attributes
+}
+
 impl Event {
     fn open_with(attributes: sys::perf_event_attr, tid: Pid, cpu: i32) -> io::Result<Self> {
         Self::open_behind(None, attributes, tid, cpu)
@@ -108,8 +122,7 @@ impl Event {
 
     /// Samples `tid` and its future descendants while they run on `cpu`, once it has a ring to [`Self::write_to`].
     pub fn open(spec: &EventSpec, tid: Pid, cpu: u32) -> io::Result<Self> {
-        let mut attributes = attributes(spec.counter);
-        attributes.sample_type = SAMPLE_FIELDS.into();
+        let mut attributes = sampling_attributes(spec.counter, spec.kernel);
         // Asked for its period, a software event samples every occurrence. The address takes that field's place.
         if spec.fixed_period().is_some() {
             attributes.sample_type ^= u64::from(sys::PERF_SAMPLE_PERIOD | sys::PERF_SAMPLE_ADDR);
@@ -121,13 +134,7 @@ impl Event {
                 attributes.set_freq(1);
             }
         }
-        attributes.sample_regs_user = x86_64::PERF_REGISTER_MASK;
-        attributes.sample_stack_user = FRAGMENT_BYTES as u32;
         attributes.set_inherit(1);
-        attributes.set_sample_id_all(1);
-        attributes.set_exclude_callchain_user(1);
-        attributes.set_exclude_kernel((!spec.kernel).into());
-        attributes.set_exclude_callchain_kernel((!spec.kernel).into());
         attributes.set_enable_on_exec((spec.start == Start::OnExec).into());
         if spec.tracking {
             attributes.set_mmap(1);
@@ -167,6 +174,20 @@ impl Event {
         Ok(event)
     }
 
+    /// A timer on the time that `tid` alone spends on `cpu`. In place of a period, its samples have its count so far.
+    pub fn open_timer(period: u64, kernel: bool, tid: Pid, cpu: u32) -> io::Result<Self> {
+        let mut attributes = sampling_attributes(Counter::CPU_CLOCK, kernel);
+        attributes.sample_type ^= u64::from(sys::PERF_SAMPLE_PERIOD | sys::PERF_SAMPLE_READ);
+        attributes.sample_period = period;
+        Self::open_with(attributes, tid, cpu as i32)
+    }
+
+    /// Enables an event that is not inherited, until it has taken this many samples.
+    pub fn enable_for(&self, samples: u32) -> io::Result<()> {
+        // SAFETY: the descriptor is open.
+        checked(unsafe { ioctls::REFRESH(self.fd.as_raw_fd(), samples as _) }).map(drop)
+    }
+
     /// How many records found the ring full. Unlike [`super::Record::Lost`], it needs no later record to carry it.
     pub fn lost(&self) -> u64 {
         let mut count_and_lost = [0; 16];
@@ -190,14 +211,19 @@ impl Event {
 
     /// Raises `signal` on `tid` after each `period` nanoseconds of its CPU time, until it is dropped. It fires only in
     /// user mode, so that it interrupts no system call.
-    pub fn signalling(tid: Pid, period: u64, signal: i32) -> io::Result<Self> {
+    /// The signal names a descriptor, whose number `is_odd` or not.
+    pub fn signalling(tid: Pid, period: u64, signal: i32, is_odd: bool) -> io::Result<Self> {
         const F_SETSIG: i32 = 10;
         const F_SETOWN_EX: i32 = 15;
         const F_OWNER_TID: i32 = 0;
         let mut attributes = attributes(Counter::CPU_CLOCK);
         attributes.sample_period = period;
         let event = Self::open_with(attributes, tid, -1)?;
-        let (fd, owner) = (event.fd.as_raw_fd(), [F_OWNER_TID, tid as i32]);
+        let mut named = event.fd.try_clone()?;
+        while (named.as_raw_fd() % 2 == 1) != is_odd {
+            named = rustix::io::fcntl_dupfd_cloexec(&event.fd, named.as_raw_fd() + 1)?;
+        }
+        let (fd, owner) = (named.as_raw_fd(), [F_OWNER_TID, tid as i32]);
         // SAFETY: the descriptor is open, and `owner` has the layout of `struct f_owner_ex`.
         unsafe {
             checked(libc::fcntl(fd, F_SETSIG, signal))?;
@@ -206,6 +232,12 @@ impl Event {
         }
         event.set_enabled(true)?;
         Ok(event)
+    }
+
+    /// Whether its thread has ended, and so have all that inherited it.
+    pub fn has_ended(&self) -> bool {
+        let mut polled = [PollFd::new(&self.fd, PollFlags::empty())];
+        poll(&mut polled, Some(&Timespec::default())).is_ok() && polled[0].revents().contains(PollFlags::HUP)
     }
 
     /// Applies to the inherited copies too.

@@ -3,7 +3,7 @@
 use perf_event_open_sys::bindings as sys;
 
 use crate::proc::Mapping;
-use crate::{Pid, RegisterFile, x86_64};
+use crate::{Pid, RegisterFile, arch};
 
 #[derive(Clone, Debug, Default)]
 pub struct Sample {
@@ -13,12 +13,20 @@ pub struct Sample {
     pub tid: Pid,
     /// How many counts the sample stands for, unless its event has a [`super::EventSpec::fixed_period`].
     pub period: u64,
+    /// The one that the event is about. IBS interrupts later, so the registers are those of another.
+    pub instruction: u64,
     /// Kernel addresses, leaf first. Empty when the thread was in user mode.
     pub kernel: Vec<u64>,
+    /// The pc in user mode, and the return addresses that the kernel has found by following frame pointers.
+    pub frame_pointer_walk: Vec<u64>,
     /// None for a thread with no user mode left, and for a 32-bit one.
     pub registers: Option<RegisterFile>,
     /// The stack from its pointer upwards.
     pub stack: Vec<u8>,
+    /// Under a signal handler on an alternate stack: where the stack that it interrupted starts, and its bytes.
+    pub interrupted: Option<(u64, Vec<u8>)>,
+    /// A copy of the thread's [chain](ascribe_wire::chain), or nothing.
+    pub chain: Vec<u8>,
     pub cpu: u32,
     /// What the sample is about, if its event has a fixed period.
     pub address: u64,
@@ -27,6 +35,7 @@ pub struct Sample {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are samples")]
 pub enum Record {
     Sample(Sample),
     /// Executable memory was mapped.
@@ -91,22 +100,24 @@ impl<'a> Fields<'a> {
 }
 
 fn parse_sample(mut fields: Fields<'_>, cpu: u32) -> Option<(u64, Record)> {
-    let (event, pid, tid, time, period) = (fields.u64()?, fields.u32()?, fields.u32()?, fields.u64()?, fields.u64()?);
+    let [event, instruction] = fields.words()?;
+    let (pid, tid, time, period) = (fields.u32()?, fields.u32()?, fields.u64()?, fields.u64()?);
     let chain_len = fields.u64()? as usize;
-    let kernel = fields.addresses(chain_len)?;
+    let entries = Fields(fields.0).bytes(chain_len.checked_mul(8)?)?.as_chunks().0;
+    let in_kernel = entries.iter().take_while(|entry| u64::from_le_bytes(**entry) != sys::PERF_CONTEXT_USER).count();
+    let (kernel, frame_pointer_walk) = (fields.addresses(in_kernel)?, fields.addresses(chain_len - in_kernel)?);
     let abi = fields.u64()? as u32;
     let words = if abi == sys::PERF_SAMPLE_REGS_ABI_NONE { None } else { Some(fields.words()?) };
-    let registers = words.filter(|_| abi == sys::PERF_SAMPLE_REGS_ABI_64).as_ref().map(x86_64::from_perf);
+    let registers = words.filter(|_| abi == sys::PERF_SAMPLE_REGS_ABI_64).as_ref().map(arch::from_perf);
     let reserved = fields.u64()? as usize;
     let fragment = fields.bytes(reserved)?;
     // The copy stops at the first page that is not resident.
     let copied = if reserved == 0 { 0 } else { fields.u64()? as usize };
     let stack = fragment.get(..copied)?.to_vec();
     let details = [fields.u64(), fields.u64()];
-    Some((
-        time,
-        Record::Sample(Sample { event, pid, tid, period, kernel, registers, stack, cpu, address: period, details }),
-    ))
+    let copies = Sample { kernel, frame_pointer_walk, registers, stack, ..Sample::default() };
+    let sample = Sample { event, instruction, pid, tid, period, cpu, address: period, details, ..copies };
+    Some((time, Record::Sample(sample)))
 }
 
 impl Record {
@@ -121,10 +132,10 @@ impl Record {
         let record = match kind {
             sys::PERF_RECORD_MMAP2 => {
                 let (pid, _tid) = (fields.u32()?, fields.u32()?);
-                let [start, len, file_offset, _device, inode, _generation, _protection] = fields.words()?;
+                let [start, len, file_offset, _device, inode, generation, _protection] = fields.words()?;
                 let path = Mapping::plain_path(&fields.text());
-                let mapping =
-                    Mapping { start, end: start.checked_add(len)?, file_offset, inode, executable: true, path };
+                let (end, generation) = (start.checked_add(len)?, generation as u32);
+                let mapping = Mapping { start, end, file_offset, inode, generation, executable: true, path };
                 Self::Mapped { pid, mapping }
             }
             sys::PERF_RECORD_COMM => {

@@ -34,6 +34,11 @@ pub fn online_cpus() -> Vec<u32> {
     })
 }
 
+/// Whether some CPUs run without the periodic tick, and so account CPU time at each change of mode.
+pub fn has_tickless_cpus() -> bool {
+    fs::read_to_string("/sys/devices/system/cpu/nohz_full").is_ok_and(|list| parse_cpu_list(&list).is_some())
+}
+
 /// This process's peak resident memory, in bytes.
 pub fn peak_memory() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
@@ -49,8 +54,11 @@ pub fn raise_open_file_limit() -> u64 {
 
 /// Gives the free pages of this process's heap back to the system.
 pub fn return_free_heap() {
+    #[cfg(target_env = "gnu")]
     // SAFETY: it touches only memory that the allocator holds as free.
-    unsafe { libc::malloc_trim(0) };
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
 
 #[cfg(test)]

@@ -10,13 +10,16 @@ pub struct Mapping {
     pub end: u64,
     pub file_offset: u64,
     pub inode: u64,
+    /// Tells the files apart that have had this inode. Zero if it is not known, as from /proc.
+    pub generation: u32,
     pub executable: bool,
     /// As the process sees it. Empty for anonymous memory, and in square brackets for the kernel's own mappings.
     pub path: String,
 }
 
 impl Mapping {
-    fn parse(line: &str) -> Option<Self> {
+    /// procfs-core trims the ends of a path, and fails or panics on one that starts with `/SYSV`.
+    pub(super) fn parse(line: &str) -> Option<Self> {
         let mut fields = line.splitn(6, ' ');
         let hex = |text| u64::from_str_radix(text, 16).ok();
         let (start, end) = fields.next()?.split_once('-')?;
@@ -26,6 +29,7 @@ impl Mapping {
             executable: fields.next()?.contains('x'),
             file_offset: hex(fields.next()?)?,
             inode: fields.nth(1)?.parse().ok()?,
+            generation: 0,
             path: Self::plain_path(fields.next().unwrap_or_default().trim_start()),
         })
     }
@@ -36,7 +40,11 @@ impl Mapping {
 }
 
 pub fn mappings(pid: Pid) -> io::Result<Vec<Mapping>> {
-    Ok(super::read(pid, "maps")?.lines().filter_map(Mapping::parse).collect())
+    Ok(parse_all(&super::read(super::living_thread(pid), "maps")?))
+}
+
+fn parse_all(text: &str) -> Vec<Mapping> {
+    text.split('\n').filter_map(Mapping::parse).collect()
 }
 
 #[cfg(test)]
@@ -49,8 +57,39 @@ mod tests {
         let path = "/tmp/my lib.so".into();
         assert_eq!(
             mapping,
-            Mapping { start: 0x7f00, end: 0x7f80, file_offset: 0x2000, inode: 42, executable: true, path }
+            Mapping {
+                start: 0x7f00,
+                end: 0x7f80,
+                file_offset: 0x2000,
+                inode: 42,
+                generation: 0,
+                executable: true,
+                path
+            }
         );
         assert_eq!(Mapping::parse("10-20 rw-p 00000000 00:00 0").unwrap().path, "");
+    }
+
+    #[test]
+    fn odd_paths_and_a_bad_line_lose_nothing_else() {
+        let paths = ["/SYSV", "/SYSV-tools/a.so", "/SYSV0000002a", "/ends in space ", "/a\r", "/a\\012b", "[anon:a b]"];
+        let lines = paths.map(|path| format!("10-20 r-xp 00000000 fe:00 42    {path}\n")).join("nonsense\n");
+        assert_eq!(Vec::from_iter(parse_all(&lines).into_iter().map(|mapping| mapping.path)), paths);
+    }
+
+    #[test]
+    fn a_mapped_file_may_have_any_bytes_in_its_name() {
+        use std::os::unix::ffi::OsStrExt;
+
+        use rustix::mm::{MapFlags, ProtFlags, mmap};
+
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(std::ffi::OsStr::from_bytes(b"odd \xff.so"));
+        let file = std::fs::File::create_new(&path).unwrap();
+        // SAFETY: The new mapping replaces none, and is never read.
+        let start = unsafe { mmap(std::ptr::null_mut(), 1, ProtFlags::READ, MapFlags::PRIVATE, file, 0) }.unwrap();
+        std::fs::remove_file(path).unwrap();
+        let found = mappings(std::process::id()).unwrap().into_iter().find(|it| it.start == start as u64);
+        assert!(found.unwrap().path.ends_with("/odd \u{fffd}.so"));
     }
 }

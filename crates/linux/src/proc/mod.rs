@@ -3,6 +3,7 @@
 mod kallsyms;
 mod machine;
 mod maps;
+mod resident;
 mod task;
 
 use std::path::PathBuf;
@@ -14,8 +15,11 @@ use rustix::process::{PidfdFlags, pidfd_open};
 
 pub use kallsyms::KernelSymbols;
 pub(crate) use machine::parse_cpu_list;
-pub use machine::{boot_id, host_name, online_cpus, peak_memory, raise_open_file_limit, return_free_heap, sysctl};
+pub use machine::{
+    boot_id, has_tickless_cpus, host_name, online_cpus, peak_memory, raise_open_file_limit, return_free_heap, sysctl,
+};
 pub use maps::{Mapping, mappings};
+pub use resident::{Resident, ResidentMapping, resident, resident_mappings};
 pub use task::{Blocked, Schedule, Stat, ThreadFiles};
 
 use crate::{Pid, User};
@@ -24,6 +28,7 @@ use crate::{Pid, User};
 static FOREIGN: LazyLock<bool> =
     LazyLock::new(|| fs::read_link("/proc/self").is_ok_and(|pid| pid.as_os_str() != &*std::process::id().to_string()));
 
+/// procfs-core would refuse a whole `status` that lacks any of some twenty fields, as a sandbox's may.
 fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
 }
@@ -39,7 +44,23 @@ pub fn directory(pid: Pid) -> io::Result<PathBuf> {
     Ok(format!("/proc/{}", field(&info, "Pid").ok_or(io::ErrorKind::NotFound)?).into())
 }
 
-fn read(pid: Pid, file: &str) -> io::Result<String> {
+/// A thread through which the process's memory and files can be reached. The first has none once it has ended.
+pub fn living_thread(pid: Pid) -> Pid {
+    let has_ended = |tid: Pid| {
+        fs::read_link(format!("/proc/{pid}/task/{tid}/exe")).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    };
+    if *FOREIGN || !has_ended(pid) {
+        return pid;
+    }
+    threads(pid).into_iter().find(|&tid| !has_ended(tid)).unwrap_or(pid)
+}
+
+/// The directory in /proc that shows the process's memory, root and program.
+pub fn living_directory(pid: Pid) -> io::Result<PathBuf> {
+    directory(living_thread(pid))
+}
+
+pub(crate) fn read(pid: Pid, file: &str) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(directory(pid)?.join(file))?).into_owned())
 }
 
@@ -48,12 +69,17 @@ fn numbered_entries(directory: &str) -> Vec<Pid> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// All that this one can see.
+pub fn processes() -> Vec<Pid> {
+    numbered_entries("/proc")
+}
+
 pub fn threads(pid: Pid) -> Vec<Pid> {
     numbered_entries(&format!("/proc/{pid}/task"))
 }
 
 pub fn stat(pid: Pid) -> Option<Stat> {
-    Stat::parse(&read(pid, "stat").ok()?)
+    Stat::parse(read(pid, "stat").ok()?.as_bytes())
 }
 
 /// A process whose first thread has ended is a zombie, though its other threads may run on.
@@ -64,8 +90,7 @@ pub fn is_running(pid: Pid) -> bool {
 
 /// `root` and the processes below it, parents first, without this one.
 pub fn process_tree(root: Pid) -> Vec<Pid> {
-    let parents: Vec<_> =
-        numbered_entries("/proc").into_iter().filter_map(|pid| Some((pid, stat(pid)?.parent))).collect();
+    let parents: Vec<_> = processes().into_iter().filter_map(|pid| Some((pid, stat(pid)?.parent))).collect();
     let mut tree = vec![root];
     let mut next = 0;
     while let Some(&parent) = tree.get(next) {
@@ -94,6 +119,21 @@ pub fn user(pid: Pid) -> Option<User> {
     Some(User { uid: ids("Uid").nth(3)?, gid: ids("Gid").nth(3)?, groups: ids("Groups").collect() })
 }
 
+/// The signals that a thread blocks at this moment.
+pub fn blocked_signals(pid: Pid, tid: Pid) -> Option<u64> {
+    u64::from_str_radix(field(&read(pid, &format!("task/{tid}/status")).ok()?, "SigBlk")?, 16).ok()
+}
+
 pub fn command_line(pid: Pid) -> Vec<String> {
-    read(pid, "cmdline").unwrap_or_default().split_terminator('\0').map(String::from).collect()
+    read(living_thread(pid), "cmdline").unwrap_or_default().split_terminator('\0').map(String::from).collect()
+}
+
+/// What its descriptors lead to.
+pub fn open_files(pid: Pid) -> Vec<PathBuf> {
+    let descriptors = living_directory(pid).and_then(|directory| std::fs::read_dir(directory.join("fd")));
+    descriptors.into_iter().flatten().flatten().filter_map(|it| std::fs::read_link(it.path()).ok()).collect()
+}
+
+pub fn has_thread(pid: Pid, tid: Pid) -> bool {
+    directory(pid).is_ok_and(|process| process.join(format!("task/{tid}")).exists())
 }

@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::Read;
 
+use procfs_core::{FromRead, process};
+
 use crate::Pid;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,22 +17,24 @@ pub struct Stat {
     /// Nanoseconds that the children that were waited for spent in all, and in the kernel.
     pub children_cpu: u64,
     pub children_kernel_cpu: u64,
+    /// Addresses that the last `exec` has fixed. The first is zero without the right to trace the process.
+    pub stack_start: u64,
+    pub code_end: u64,
 }
 
 impl Stat {
-    pub(super) fn parse(text: &str) -> Option<Self> {
-        // The name may itself hold spaces and parentheses.
-        let (head, rest) = text.rsplit_once(") ")?;
-        let fields: Vec<&str> = rest.split(' ').take(15).collect();
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+        let stat = process::Stat::from_read(bytes).ok()?;
         let tick = 1_000_000_000 / rustix::param::clock_ticks_per_second();
-        let time = |index: usize| Some(fields.get(index)?.parse::<u64>().ok()? * tick);
         Some(Self {
-            name: head.split_once('(')?.1.into(),
-            state: fields.first()?.chars().next()?,
-            parent: fields.get(1)?.parse().ok()?,
-            kernel_cpu: time(12)?,
-            children_cpu: time(13)? + time(14)?,
-            children_kernel_cpu: time(14)?,
+            name: stat.comm,
+            state: stat.state,
+            parent: stat.ppid as Pid,
+            kernel_cpu: stat.stime * tick,
+            children_cpu: (stat.cutime + stat.cstime) as u64 * tick,
+            children_kernel_cpu: stat.cstime as u64 * tick,
+            stack_start: stat.startstack,
+            code_end: stat.endcode,
         })
     }
 
@@ -54,6 +58,7 @@ pub struct Schedule {
 pub struct Blocked {
     /// None in a page fault or when stopped.
     pub system_call: Option<i64>,
+    pub first_argument: u64,
     pub sp: u64,
     pub pc: u64,
 }
@@ -61,9 +66,11 @@ pub struct Blocked {
 impl Blocked {
     fn parse(text: &str) -> Option<Self> {
         let number: i64 = text.split(' ').next()?.parse().ok()?;
-        let mut from_end =
-            text.trim_end().rsplit(' ').map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
-        Some(Self { system_call: (number >= 0).then_some(number), pc: from_end.next()??, sp: from_end.next()?? })
+        let parse = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+        let mut words = text.trim_end().split_once(' ')?.1.split(' ').map(parse);
+        let (pc, sp) = (words.next_back()??, words.next_back()??);
+        let first_argument = words.next().flatten().unwrap_or(0);
+        Some(Self { system_call: (number >= 0).then_some(number), first_argument, sp, pc })
     }
 }
 
@@ -75,13 +82,13 @@ pub struct ThreadFiles {
 }
 
 impl ThreadFiles {
-    fn read<T>(&self, file: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    fn read<T>(&self, file: &str, parse: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
         if *super::FOREIGN {
             return None;
         }
         let mut buffer = [0; 1024];
         let len = File::open(format!("/proc/{}/task/{}/{file}", self.pid, self.tid)).ok()?.read(&mut buffer).ok()?;
-        parse(&String::from_utf8_lossy(&buffer[..len]))
+        parse(&buffer[..len])
     }
 
     pub fn stat(&self) -> Option<Stat> {
@@ -89,10 +96,8 @@ impl ThreadFiles {
     }
 
     pub fn schedule(&self) -> Option<Schedule> {
-        self.read("schedstat", |text| {
-            let mut numbers = text.split_whitespace().map(|number| number.parse().ok());
-            Some(Schedule { running: numbers.next()??, runnable: numbers.next()??, timeslices: numbers.next()?? })
-        })
+        let stat = self.read("schedstat", |bytes| process::Schedstat::from_read(bytes).ok())?;
+        Some(Schedule { running: stat.sum_exec_runtime, runnable: stat.run_delay, timeslices: stat.pcount })
     }
 
     /// Whether a living thread's schedule or its place of waiting cannot be read.
@@ -102,7 +107,7 @@ impl ThreadFiles {
 
     /// None while the thread runs or waits for a CPU, and once it has ended.
     pub fn blocked(&self) -> Option<Blocked> {
-        self.read("syscall", Blocked::parse).filter(|blocked| blocked.sp != 0)
+        self.read("syscall", |bytes| Blocked::parse(str::from_utf8(bytes).ok()?)).filter(|blocked| blocked.sp != 0)
     }
 }
 
@@ -111,17 +116,33 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_may_look_like_the_fields_after_it() {
-        let stat = Stat::parse("12 (a) R 1 (b) S 7 12 12 0 -1 0 0 0 0 0 5 3 2 1 20 0").unwrap();
-        assert_eq!((&*stat.name, stat.state, stat.parent), ("a) R 1 (b", 'S', 7));
-        assert_eq!((stat.kernel_cpu, stat.children_cpu), (30_000_000, 30_000_000));
+    fn a_name_may_hold_any_bytes() {
+        for name in [&b"a) R 1 (b"[..], b"", b" ", b"))", b"two\nlines\n", b"cut \xc3", b"\xff) "] {
+            let text = [b"12 (", name, b") S 7 12 12 0 -1 0 0 0 0 0 5 3 2 1 -2 -20", &b" 0".repeat(33), b"\n"].concat();
+            let stat = Stat::parse(&text).unwrap();
+            assert_eq!((&*stat.name, stat.state, stat.parent), (&*String::from_utf8_lossy(name), 'S', 7));
+            assert_eq!((stat.kernel_cpu, stat.children_cpu), (30_000_000, 30_000_000));
+        }
+        assert_eq!(Stat::parse(b""), None);
+    }
+
+    #[test]
+    fn a_thread_with_an_odd_name_is_read_from_the_kernel() {
+        rustix::thread::set_name(c"a:) (\n\xff").unwrap();
+        let files =
+            ThreadFiles { pid: std::process::id(), tid: rustix::thread::gettid().as_raw_nonzero().get() as Pid };
+        assert_eq!(files.stat().unwrap().name, "a:) (\n\u{fffd}");
+        assert_eq!(crate::proc::thread_group(files.tid), Some(files.pid));
     }
 
     #[test]
     fn the_three_forms_of_the_syscall_file() {
         assert_eq!(Blocked::parse("running\n"), None);
-        assert_eq!(Blocked::parse("-1 0x10 0x20\n"), Some(Blocked { system_call: None, sp: 16, pc: 32 }));
+        assert_eq!(
+            Blocked::parse("-1 0x10 0x20\n"),
+            Some(Blocked { system_call: None, first_argument: 0, sp: 16, pc: 32 })
+        );
         let in_futex = Blocked::parse("202 0x1 0x2 0x3 0x4 0x5 0x6 0x10 0x20\n");
-        assert_eq!(in_futex, Some(Blocked { system_call: Some(202), sp: 16, pc: 32 }));
+        assert_eq!(in_futex, Some(Blocked { system_call: Some(202), first_argument: 1, sp: 16, pc: 32 }));
     }
 }

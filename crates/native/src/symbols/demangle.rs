@@ -19,6 +19,9 @@ pub fn demangle(symbol: &str) -> String {
     if let Some((function, region)) = symbol.split_once(OPENMP_MARK) {
         return format!("{}{OPENMP_MARK}{region}", demangle(function));
     }
+    if let Some((module, name)) = symbol.strip_prefix("__").and_then(|rest| rest.split_once("_MOD_")) {
+        return format!("{module}::{name}");
+    }
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return format!("{rust:#}");
     }
@@ -26,6 +29,14 @@ pub fn demangle(symbol: &str) -> String {
     let cpp =
         symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(&options).ok());
     cpp.flatten().unwrap_or_else(|| symbol.into())
+}
+
+/// A Fortran procedure outside a module has an underscore after its name. Only its file tells it from a C function.
+pub(crate) fn fortran_name(name: &str, file: &str) -> Option<String> {
+    let extension = file.rsplit_once('.')?.1.to_ascii_lowercase();
+    ["f", "for", "f77", "f90", "f95", "f03", "f08"].contains(&extension.as_str()).then_some(())?;
+    let (function, region) = name.split_at(name.find(OPENMP_MARK).unwrap_or(name.len()));
+    Some(format!("{}{region}", function.strip_suffix('_').filter(|_| function != "MAIN__")?))
 }
 
 #[cfg(test)]
@@ -37,6 +48,7 @@ mod tests {
         assert_eq!(demangle("_ZN5shape6Circle4areaEd.isra.0.cold"), "shape::Circle::area");
         assert_eq!(demangle("_ZN4core3fmt5write17h0123456789abcdefE.llvm.42"), "core::fmt::write");
         assert_eq!(demangle("_ZL5relaxPdi._omp_fn.1.cold"), "relax._omp_fn.1");
+        assert_eq!(demangle("__solver_MOD_sweep._omp_fn.0"), "solver::sweep._omp_fn.0");
         assert_eq!(demangle("memcpy@@GLIBC_2.14"), "memcpy");
         assert_eq!(demangle("main.coldStart"), "main.coldStart");
         assert_eq!(demangle("f"), "f");

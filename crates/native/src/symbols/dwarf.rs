@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gimli::{EndianReader, LittleEndian};
 use object::{CompressionFormat, Object, ObjectSection};
 
+use super::split::SplitFiles;
 use super::units::Units;
 use super::{Location, demangle};
 use crate::Bytes;
@@ -16,6 +17,10 @@ const MOST_GROWTH: u64 = 50;
 const ALWAYS_DECOMPRESSED: u64 = 32 << 20;
 
 pub type Section = EndianReader<LittleEndian, Bytes>;
+
+pub(super) fn empty_section() -> Section {
+    Section::new(Vec::new().into(), LittleEndian)
+}
 
 pub(super) fn parse(bytes: &[u8]) -> Option<object::read::elf::ElfFile64<'_>> {
     object::read::elf::ElfFile64::parse(bytes).ok()
@@ -49,40 +54,45 @@ fn sections(bytes: &Bytes) -> Result<gimli::Dwarf<Section>, gimli::Error> {
             _ => !matches!(id, DebugMacinfo | DebugMacro | DebugNames | DebugTypes),
         };
         let section = is_needed.then(|| debug_section(bytes, id.name())).flatten();
-        Ok(section.unwrap_or_else(|| Section::new(Vec::new().into(), LittleEndian)))
+        Ok(section.unwrap_or_else(empty_section))
     })
 }
 
-pub(super) struct Dwarf(Units);
+pub(super) struct Dwarf {
+    units: Units,
+    split: SplitFiles,
+}
 
 impl Dwarf {
     /// `supplement` holds what `dwz` has moved out of several files.
-    pub fn load(bytes: &Bytes, supplement: Option<&Bytes>) -> Option<Self> {
+    pub fn load(bytes: &Bytes, supplement: Option<&Bytes>, split: SplitFiles) -> Option<Self> {
         let mut dwarf = sections(bytes).ok()?;
         if let Some(supplement) = supplement {
             dwarf.set_sup(sections(supplement).ok()?);
         }
-        Some(Self(Units::new(dwarf)))
+        Some(Self { units: Units::new(dwarf), split })
     }
 
     pub fn sections(&self) -> Arc<gimli::Dwarf<Section>> {
-        self.0.sections.clone()
+        self.units.sections.clone()
     }
 
     pub fn forget_idle_units(&self) {
-        self.0.forget_idle();
+        self.units.forget_idle();
     }
 
+    /// None for a unit whose entries lie in another file.
     pub fn unit_at(&self, address: u64) -> Option<usize> {
-        let (lines, start) = self.0.at(address)?;
-        Some(start + lines.find_dwarf_and_unit(address).skip_all_loads()?.header.offset().0)
+        let (lines, start) = self.units.at(address)?;
+        let unit = self.split.complete(lines.find_dwarf_and_unit(address))?;
+        unit.dwo_id.is_none().then(|| start + unit.header.offset().0)
     }
 
     /// Outermost first.
     pub fn locations(&self, address: u64) -> Vec<Location> {
         let mut locations = Vec::new();
-        let Some((lines, _)) = self.0.at(address) else { return locations };
-        let Ok(mut frames) = lines.find_frames(address).skip_all_loads() else { return locations };
+        let Some((lines, _)) = self.units.at(address) else { return locations };
+        let Ok(mut frames) = self.split.complete(lines.find_frames(address)) else { return locations };
         while let Ok(Some(frame)) = frames.next() {
             let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
             locations.push(Location {

@@ -3,23 +3,29 @@
 mod debug_file;
 mod demangle;
 mod dwarf;
+mod go;
 mod perf_map;
+mod split;
 mod table;
 mod units;
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use debug_file::build_id;
 pub use demangle::demangle;
+use demangle::fortran_name;
 use dwarf::Dwarf;
 pub use dwarf::Section;
 pub(crate) use dwarf::debug_section;
+pub use go::{GoFunction, GoTable};
 pub use perf_map::PerfMap;
+use rustc_hash::FxHashMap;
 pub use table::SymbolTable;
 
 use crate::Module;
-use crate::x86_64::function_reaches;
+use crate::arch::function_reaches;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Location {
@@ -37,7 +43,10 @@ pub struct Symbolizer {
     tables: Vec<SymbolTable>,
     has_all_symbols: bool,
     dwarf: Option<Dwarf>,
+    go: Option<GoTable>,
     plt: Vec<Range<u64>>,
+    /// A function has many addresses.
+    demangled: RefCell<FxHashMap<Box<str>, String>>,
 }
 
 impl Symbolizer {
@@ -56,10 +65,11 @@ impl Symbolizer {
         let own = debug_file::DebugFile { bytes: module.bytes.clone(), path: module.origin.path.clone() };
         let dwarf = separate.or(has_dwarf.then_some(own)).and_then(|file| {
             let supplement = debug_file::supplement(&file, &module.origin);
-            Dwarf::load(&file.bytes, supplement.as_ref())
+            Dwarf::load(&file.bytes, supplement.as_ref(), split::SplitFiles::new(&module.origin, &file.path))
         });
         let plt = [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|name| module.section(name)).collect();
-        Self { module, tables, has_all_symbols, dwarf, plt }
+        let go = GoTable::of(&module);
+        Self { module, tables, has_all_symbols, dwarf, go, plt, demangled: RefCell::default() }
     }
 
     /// Drops the debug data that it has parsed and no longer uses. To be called now and then.
@@ -98,8 +108,19 @@ impl Symbolizer {
         format!("{}+{:#x}", module.name(), module.unwind_rule(address).map_or(address, |rule| rule.function.start))
     }
 
+    fn demangled(&self, symbol: &str) -> String {
+        let mut known = self.demangled.borrow_mut();
+        if let Some(name) = known.get(symbol) {
+            return name.clone();
+        }
+        known.entry(symbol.into()).or_insert(demangle(symbol)).clone()
+    }
+
     /// The function at `address`, followed by those inlined into it, outermost first.
     pub fn locations(&self, address: u64) -> Vec<Location> {
+        if let Some(function) = self.go.as_ref().and_then(|table| table.function_at(address)) {
+            return function.locations(address);
+        }
         let dwarf = self.dwarf.as_ref().filter(|_| !self.is_in_plt(address));
         let mut locations = dwarf.map(|dwarf| dwarf.locations(address)).unwrap_or_default();
         if locations.is_empty() {
@@ -113,9 +134,16 @@ impl Symbolizer {
                 || function_reaches(&*self.module, start, address)
         };
         match self.tables.iter().find_map(|table| table.name_at(address, reaches)) {
-            Some(symbol) => *outermost = demangle(&symbol),
+            // The debug data has the name of a Fortran program.
+            Some(symbol) if symbol == "MAIN__" && !outermost.is_empty() => {}
+            Some(symbol) => *outermost = self.demangled(&symbol),
             None if outermost.is_empty() => *outermost = self.unnamed(address),
             None => {}
+        }
+        for location in &mut locations {
+            if let Some(name) = fortran_name(&location.function, &location.file) {
+                location.function = name;
+            }
         }
         locations
     }

@@ -109,11 +109,17 @@ impl SymbolTable {
         self.defined().find(is_named).map(|symbol| symbol.st_value(LE))
     }
 
+    /// The functions in the order of their addresses, each with what `describe` makes of its name.
+    pub fn functions_with<T>(&self, describe: impl Fn(&[u8]) -> T) -> Vec<(Range<u64>, T)> {
+        let functions = self.sorted(|it| it.st_type() == elf::STT_FUNC);
+        functions.iter().map(|it| (it.start..it.start.saturating_add(it.size), describe(self.name(it.name)))).collect()
+    }
+
     fn sorted(&self, is_wanted: impl Fn(&&Sym64<LE>) -> bool) -> Vec<Extent> {
-        let mut symbols: Vec<_> = self.defined().filter(is_wanted).collect();
+        let mut symbols: Vec<Sym64<LE>> = self.defined().filter(is_wanted).copied().collect();
         symbols.sort_unstable_by_key(|symbol| symbol.st_value(LE));
         // Of aliases, the public one is the name that callers know.
-        let obscurity = |symbol: &&&Sym64<LE>| {
+        let obscurity = |symbol: &&Sym64<LE>| {
             let name = self.name(symbol.st_name(LE));
             let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
             (symbol.st_size(LE) == 0, symbol.st_bind() == elf::STB_LOCAL, underscores, name.len(), name)

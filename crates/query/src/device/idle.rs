@@ -1,105 +1,143 @@
 //! The gaps between a process's commands, and what its host did in the long ones.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use ascribe_model::metric;
+use bytemuck::{Pod, Zeroable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sites::Sites;
-use super::{Item, Scope, showing};
-use crate::Axis;
+use super::{COMMANDS, Item, Scope, by_start, showing};
 use crate::amount::{count, duration, percent, share};
 use crate::findings::Finding;
+use crate::sorter::{Sorted, Sorter};
+use crate::{Axis, Window};
 
 /// A shorter gap is what launching costs.
 pub(super) const LONG_GAP: i64 = 1_000_000;
 const LEAST_IDLE: i64 = 10 * LONG_GAP;
 
-#[derive(Clone, Copy)]
+/// What a host may do while its device is idle.
+pub(super) const DOINGS: [(&str, &str); 5] = [
+    (metric::CPU, "computed"),
+    (metric::COMPILE_TIME, "built programs"),
+    (metric::PAUSE, "was stopped by the JVM"),
+    (metric::LOCK, "waited for locks"),
+    (metric::DEVICE_WAIT, "waited for the driver to start a command"),
+];
+
+/// A time at which none of a process's queues ran a command.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 pub(super) struct Gap {
     pub start: i64,
     pub end: i64,
+    pub process: u32,
     /// The call path of the command that ended it.
     next: u32,
 }
 
-/// The times at which none of a process's queues ran a command.
-pub(super) struct Gaps {
-    pub list: Vec<Gap>,
-    /// The start of its first command and the end of its last.
+#[derive(Clone, Copy)]
+struct Activity {
+    /// The start of a process's first command and the end of its last.
     start: i64,
     end: i64,
+    /// The sum of its long gaps.
+    idle: i64,
 }
 
-pub(super) type GapsOfProcesses<'p> = BTreeMap<(&'p str, i64), Gaps>;
+pub(super) struct Gaps {
+    /// By process, then by time.
+    pub sorted: Sorted<Gap>,
+    pub process_of_track: Vec<u32>,
+    activities: FxHashMap<u32, Activity>,
+}
 
 impl Gaps {
-    /// `commands` are in order of time.
-    pub fn of_processes<'p>(scope: Scope<'p, '_>, commands: &[Item]) -> GapsOfProcesses<'p> {
-        let mut processes = BTreeMap::new();
-        for &Item { start, end, track, code, .. } in commands {
-            let gaps = processes.entry(scope.process(track)).or_insert(Gaps { list: Vec::new(), start, end });
-            gaps.list.extend((start > gaps.end).then_some(Gap { start: gaps.end, end: start, next: code }));
-            gaps.end = gaps.end.max(end);
+    pub fn new(scope: Scope) -> Self {
+        let processes = || (0..scope.profile.tracks.len() as u32).map(|track| scope.process(track));
+        let numbers: FxHashMap<_, u32> = BTreeSet::from_iter(processes()).into_iter().zip(0..).collect();
+        let process_of_track: Vec<_> = processes().map(|process| numbers[&process]).collect();
+        let (mut gaps, mut activities) = (Sorter::new(|gap: &Gap| (gap.process.into(), 0)), FxHashMap::default());
+        for Item { start, end, track, code, .. } in scope.sorted(&COMMANDS, by_start).iter() {
+            let process = process_of_track[track as usize];
+            let activity = activities.entry(process).or_insert(Activity { start, end, idle: 0 });
+            if start > activity.end {
+                gaps.push(Gap { start: activity.end, end: start, process, next: code });
+            }
+            if start - activity.end > LONG_GAP {
+                activity.idle += start - activity.end;
+            }
+            activity.end = activity.end.max(end);
         }
-        processes
+        Self { sorted: gaps.finish(), process_of_track, activities }
+    }
+
+    fn long(&self, process: u32) -> impl Iterator<Item = Gap> {
+        self.sorted.iter().filter(move |gap| gap.process == process && gap.end - gap.start > LONG_GAP)
     }
 }
 
-/// How much of an event's value falls into `gaps`.
-fn inside(gaps: &[Gap], item: &Item) -> i64 {
-    let touched =
-        gaps[gaps.partition_point(|gap| gap.end <= item.start)..].iter().take_while(|gap| gap.start <= item.end);
-    touched
-        .map(|gap| {
-            crate::Window { from: gap.start, to: gap.end }.portion(item.start, item.end - item.start, item.whole_value)
-        })
-        .sum()
-}
-
-/// For the process whose device was idle the longest.
-pub(super) fn finding(scope: Scope, processes: &GapsOfProcesses) -> Option<Finding> {
-    let long = |gaps: &Gaps| gaps.list.iter().copied().filter(|gap| gap.end - gap.start > LONG_GAP).collect::<Vec<_>>();
-    let length = |gaps: &[Gap]| gaps.iter().map(|gap| gap.end - gap.start).sum::<i64>();
-    let (&process, all) = processes.iter().max_by_key(|(_, gaps)| length(&long(gaps)))?;
-    let (gaps, mut callers) = (long(all), FxHashSet::default());
-    let (idle, part) = (length(&gaps), share(length(&gaps), all.end - all.start));
-    (idle >= LEAST_IDLE && part >= 0.2).then_some(())?;
-
-    [metric::LAUNCHES, metric::TRANSFERS]
-        .iter()
-        .for_each(|it| scope.for_each(it, |item| _ = callers.insert(item.track)));
-    let mut sites = Sites::new(scope.profile, Axis::Code);
-    // A thread uses the CPU in these too: drivers compile on it, and spin while they wait.
-    let mut in_driver = scope.items(&[metric::COMPILE_TIME, metric::DEVICE_WAIT]);
-    in_driver.sort_by_key(|call| call.track);
-    let is_in_driver = |sample: &Item| {
-        let earlier = in_driver.partition_point(|call| (call.track, call.start) <= (sample.track, sample.start));
-        in_driver[..earlier].last().is_some_and(|call| call.track == sample.track && sample.start < call.end)
-    };
-    // The whole, and the call path with the most.
-    let mut spent = |metric| {
-        let mut sums = FxHashMap::<usize, i64>::default();
-        scope.for_each(metric, |item| {
-            let is_ours =
-                scope.process(item.track) == process && (metric == metric::PAUSE || callers.contains(&item.track));
+/// How much of the events falls into the gaps, and the call path with the most. Both are in order of time.
+fn inside(
+    gaps: impl Iterator<Item = Gap>,
+    items: impl Iterator<Item = Item>,
+    sites: &mut Sites,
+) -> Option<(i64, usize)> {
+    let (mut items, mut sums, mut unfinished) = (items.peekable(), FxHashMap::<usize, i64>::default(), Vec::new());
+    for gap in gaps {
+        let started = std::iter::from_fn(|| items.next_if(|item| item.start < gap.end));
+        for item in std::mem::take(&mut unfinished).into_iter().chain(started) {
             let amount =
-                if is_ours && !(metric == metric::CPU && is_in_driver(&item)) { inside(&gaps, &item) } else { 0 };
+                Window { from: gap.start, to: gap.end }.portion(item.start, item.end - item.start, item.whole_value);
             if amount > 0 {
                 *sums.entry(sites.of(item.code)).or_default() += amount;
             }
+            if item.end > gap.end {
+                unfinished.push(item);
+            }
+        }
+    }
+    Some((sums.values().sum(), sums.into_iter().max_by_key(|&(site, sum)| (sum, site))?.0))
+}
+
+/// A thread uses the CPU in the driver too, which compiles on it, and spins while it waits.
+fn outside_driver(scope: Scope, samples: impl Iterator<Item = Item>) -> impl Iterator<Item = Item> {
+    let mut calls = scope.sorted(&[metric::COMPILE_TIME, metric::DEVICE_WAIT], by_start).iter().peekable();
+    let mut last_ends = FxHashMap::default();
+    samples.filter(move |sample| {
+        while let Some(call) = calls.next_if(|call| call.start <= sample.start) {
+            last_ends.insert(call.track, call.end);
+        }
+        last_ends.get(&sample.track).is_none_or(|&end| end <= sample.start)
+    })
+}
+
+/// For the process whose device was idle the longest.
+pub(super) fn finding(scope: Scope, gaps: &Gaps) -> Option<Finding> {
+    let (&process, &Activity { start, end, idle }) =
+        gaps.activities.iter().max_by_key(|&(process, activity)| (activity.idle, process))?;
+    let part = share(idle, end - start);
+    if idle < LEAST_IDLE || part < 0.2 {
+        return None;
+    }
+
+    let mut callers = FxHashSet::default();
+    scope.visit(&[metric::LAUNCHES, metric::TRANSFERS], |item| _ = callers.insert(item.track));
+    let (mut sites, mut doings) = (Sites::new(scope.profile, Axis::Code), Vec::new());
+    for (metric, verb) in DOINGS {
+        let items = scope.sorted(&[metric], by_start).iter().filter(|item| {
+            gaps.process_of_track[item.track as usize] == process
+                && (metric == metric::PAUSE || callers.contains(&item.track))
         });
-        Some((sums.values().sum::<i64>(), sums.into_iter().max_by_key(|&(site, sum)| (sum, site))?.0))
-    };
-    let kinds = [
-        (metric::CPU, "computed"),
-        (metric::COMPILE_TIME, "built programs"),
-        (metric::PAUSE, "was stopped by the JVM"),
-        (metric::LOCK, "waited for locks"),
-        (metric::DEVICE_WAIT, "waited for the driver to start a command"),
-    ];
-    let mut doings: Vec<_> =
-        kinds.into_iter().filter_map(|(metric, verb)| Some((spent(metric)?, metric, verb))).collect();
+        let spent = match metric {
+            metric::CPU => inside(gaps.long(process), outside_driver(scope, items), &mut sites),
+            _ => inside(gaps.long(process), items, &mut sites),
+        };
+        if let Some(spent) = spent {
+            doings.push((spent, metric, verb));
+        }
+    }
     let explained = doings.iter().map(|&((time, _), ..)| time).sum();
     doings.retain(|&((time, _), ..)| share(time, explained) >= 0.1);
     doings.sort_by_key(|&((time, _), ..)| -time);
@@ -107,23 +145,34 @@ pub(super) fn finding(scope: Scope, processes: &GapsOfProcesses) -> Option<Findi
         metric::PAUSE => format!("{verb} for {}", duration(time)),
         _ => format!("{verb} for {} (most in {})", duration(time), sites.text(site)),
     };
-    let rest = (share(explained, idle) < 0.5).then(|| "was mostly off the CPU, which -e wall would explain".into());
-    let meanwhile = doings.iter().map(words).chain(rest).collect::<Vec<_>>().join(", and ");
-    let mut ends = FxHashMap::<usize, i64>::default();
-    gaps.iter().for_each(|gap| *ends.entry(sites.of(gap.next)).or_default() += gap.end - gap.start);
+    let mut meanwhile: Vec<String> = doings.iter().map(words).collect();
+    // Without samples of the CPU, their absence says nothing.
+    if share(explained, idle) < 0.5 && scope.profile.series_named(metric::CPU).is_some_and(|cpu| !cpu.is_empty()) {
+        meanwhile.push("was mostly off the CPU, which -e wall would explain".into());
+    }
+    let meanwhile =
+        if meanwhile.is_empty() { String::new() } else { format!(" Meanwhile the host {}.", meanwhile.join(", and ")) };
+    let (mut ends, mut long_gaps) = (FxHashMap::<usize, i64>::default(), 0);
+    for gap in gaps.long(process) {
+        *ends.entry(sites.of(gap.next)).or_default() += gap.end - gap.start;
+        long_gaps += 1;
+    }
     let (next, _) = ends.into_iter().max_by_key(|&(site, sum)| (sum, site))?;
     Some(Finding {
         rule: "idle-device",
         sentence: format!(
-            "The device stands idle: for {}, {} of the time from its first command to its last, in {} gap{} of over 1 ms, mostly before a command from {}. Meanwhile the host {meanwhile}.",
+            "The device stands idle: for {}, {} of the time from its first command to its last, in {} gap{} of over 1 ms, mostly before a command from {}.{meanwhile}",
             duration(idle),
             percent(part),
-            count(gaps.len() as i64),
-            if gaps.len() == 1 { "" } else { "s" },
+            count(long_gaps),
+            if long_gaps == 1 { "" } else { "s" },
             sites.text(next),
         ),
         saving: idle,
-        advice: format!("Queueing the next commands before that, or shortening it, saves at most {}.", duration(idle)),
+        advice: format!(
+            "Queueing the next commands earlier, or shortening what the host does between them, saves at most {}.",
+            duration(idle)
+        ),
         view: "device",
         query: doings.first().map_or(showing(metric::KERNEL_TIME, None), |&(_, metric, _)| showing(metric, None)),
     })

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ascribe_model::{Id, Role, metric};
+use ascribe_model::{Id, Role, marker, metric};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -79,11 +79,9 @@ impl Profile {
             return Commands::default();
         };
         let mut tracks = BTreeMap::<u32, Vec<(&'static str, Item)>>::new();
-        [metric::LAUNCHES, metric::TRANSFERS]
-            .iter()
-            .for_each(|it| scope.for_each(it, |item| _ = tracks.entry(item.track).or_default()));
+        scope.visit(&[metric::LAUNCHES, metric::TRANSFERS], |item| _ = tracks.entry(item.track).or_default());
         for metric in [metric::KERNEL_TIME, metric::TRANSFER_TIME, metric::COMPILE_TIME, metric::DEVICE_WAIT] {
-            scope.for_each(metric, |item| tracks.entry(item.track).or_default().push((metric, item)));
+            scope.visit(&[metric], |item| tracks.entry(item.track).or_default().push((metric, item)));
         }
         let mut tracks: Vec<_> = tracks.into_iter().collect();
         tracks.sort_by_key(|(_, items)| std::cmp::Reverse(items.len()));
@@ -103,17 +101,21 @@ impl Profile {
                 })
             };
             let call = self.links.call_of((item.track, item.start));
+            let (start, end) = (item.start.max(range.from), item.end.min(range.to));
             Block {
-                start: item.start - self.origin,
-                duration: item.end - item.start,
-                busy: item.end - item.start,
+                start: start - self.origin,
+                duration: end - start,
+                busy: end - start,
                 count: 1,
                 metric,
-                name: text((true, item.kernel), &mut || {
+                name: text((Some(metric), item.kernel), &mut || {
                     let place = scope.place(item.kernel);
+                    if metric == metric::DEVICE_WAIT && place.name == marker::UNKNOWN {
+                        return "wait".into();
+                    }
                     place.task.map_or(place.name.into(), |task| format!("{task}: {}", place.name))
                 }),
-                path: text((false, item.code), &mut || {
+                path: text((None, item.code), &mut || {
                     let site = sites.of(item.code);
                     sites.text(site)
                 }),

@@ -4,8 +4,8 @@ use ascribe_model::metric;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Scope;
 use super::sites::Sites;
+use super::{Scope, by_start};
 use crate::{Axis, Window};
 
 /// In bytes. `live` is at the end of the range, and `peak` the most that was live at once inside it.
@@ -21,6 +21,8 @@ pub struct Usage {
 pub struct Memory {
     #[serde(flatten)]
     pub all: Usage,
+    /// A log has no times and no releases. Then `peak` is only that of the largest path, and `live` is zero.
+    pub is_timed: bool,
     /// The highest peak first.
     pub paths: Vec<PathUsage>,
 }
@@ -51,20 +53,25 @@ impl Usage {
 pub(super) fn table(scope: Scope) -> Option<Memory> {
     // What was allocated before the range may be live in it.
     let from_the_start = Scope { window: Window { from: i64::MIN, ..scope.window }, ..scope };
-    let (mut sites, mut changes) = (Sites::new(scope.profile, Axis::Line), Vec::new());
-    for (metric, sign) in [(metric::DEVICE_ALLOC, 1), (metric::DEVICE_FREED, -1)] {
-        from_the_start.for_each(metric, |item| changes.push((item.start, sign * item.value, sites.of(item.code))));
-    }
-    changes.sort_by_key(|&(time, ..)| time);
+    let changes = from_the_start.sorted(&[metric::DEVICE_ALLOC, metric::DEVICE_FREED], by_start);
+    let mut sites = Sites::new(scope.profile, Axis::Line);
     let (mut all, mut by_site) = (Usage::default(), FxHashMap::<_, Usage>::default());
-    for &(time, bytes, site) in &changes {
-        [&mut all, by_site.entry(site).or_default()]
-            .into_iter()
-            .for_each(|it| it.change(bytes, time >= scope.window.from));
+    for change in changes.iter() {
+        let bytes = [change.value, -change.value][change.metric];
+        for usage in [&mut all, by_site.entry(sites.of(change.code)).or_default()] {
+            usage.change(bytes, change.start >= scope.window.from);
+        }
+    }
+    if by_site.is_empty() {
+        return None;
     }
     let paths =
         by_site.into_iter().map(|(site, usage)| PathUsage { path: sites.frames(site), usage: usage.finished() });
     let mut paths: Vec<_> = paths.filter(|it| it.usage.peak > 0).collect();
     paths.sort_by(|one, other| (other.usage.peak, &one.path).cmp(&(one.usage.peak, &other.path)));
-    (!changes.is_empty()).then(|| Memory { all: all.finished(), paths })
+    let (mut all, is_timed) = (all.finished(), scope.profile.span.is_some());
+    if !is_timed {
+        (all.peak, all.live) = (paths.first().map_or(0, |largest| largest.usage.peak), 0);
+    }
+    Some(Memory { all, is_timed, paths })
 }

@@ -1,5 +1,6 @@
 //! What accelerators did: tables, a timeline of commands, and findings. A profile may have any part of the metrics.
 
+mod buffers;
 mod idle;
 mod lanes;
 mod memory;
@@ -13,6 +14,8 @@ mod tables;
 mod waste;
 
 use ascribe_model::{device, metric};
+use bytemuck::{Pod, Zeroable};
+use rustc_hash::FxHashMap;
 
 pub use lanes::Commands;
 pub(crate) use lanes::Links;
@@ -21,6 +24,7 @@ pub use statistics::Statistics;
 pub use summary::{Split, Summary};
 
 use crate::findings::Finding;
+use crate::sorter::{Sorted, Sorter};
 use crate::{Axis, Profile, Query, QueryText, Selection, Window};
 
 /// A profile with one of these has used a device.
@@ -33,13 +37,29 @@ const METRICS: [&str; 6] = [
     metric::ENERGY,
 ];
 
-/// Its tables and findings need each event, and not only their sums.
+/// These come only beside one of [`METRICS`].
+const OTHER_METRICS: [&str; 7] = [
+    metric::TRANSFERS,
+    metric::TRANSFER_TIME,
+    metric::QUEUE_TIME,
+    metric::DEVICE_WAIT,
+    metric::DEVICE_FREED,
+    metric::GRAPH_TIME,
+    metric::SYSTEM_ENERGY,
+];
+
 pub(crate) fn is_metric(name: &str) -> bool {
     METRICS.contains(&name)
 }
 
+/// Whether the tables or findings need each event of a metric, and not only their sums.
+pub(crate) fn needs_events(name: &str, has_device: bool) -> bool {
+    is_metric(name) || OTHER_METRICS.contains(&name) || has_device && idle::DOINGS.iter().any(|it| it.0 == name)
+}
+
 /// An event, with its indexes looked up.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 struct Item {
     start: i64,
     end: i64,
@@ -51,7 +71,20 @@ struct Item {
     code: u32,
     kernel: u32,
     context: u32,
+    /// Its index among the metrics that were asked for.
+    metric: usize,
 }
+
+fn by_start(item: &Item) -> (i64, i64) {
+    (item.start, 0)
+}
+
+fn by_track_and_start(item: &Item) -> (i64, i64) {
+    (item.track.into(), item.start)
+}
+
+/// What runs on a queue.
+const COMMANDS: [&str; 2] = [metric::KERNEL_TIME, metric::TRANSFER_TIME];
 
 /// The events that are asked about.
 #[derive(Clone, Copy)]
@@ -83,46 +116,48 @@ impl<'p, 'q> Scope<'p, 'q> {
         Some(selection)
     }
 
-    fn for_each(self, metric: &str, mut visit: impl FnMut(Item)) {
-        let Some(selection) = self.select(metric) else { return };
-        selection.for_each(|row, value| {
-            let context = &self.profile.contexts[row.context as usize];
-            visit(Item {
-                start: row.time,
-                end: row.time.saturating_add(row.duration),
-                value,
-                whole_value: row.value,
-                track: context.track,
-                code: self.profile.node_of(row.stack),
-                kernel: context.kernel,
-                context: row.context,
-            });
-        });
+    /// Calls `visit` with each event of these metrics, in no order.
+    fn visit(self, metrics: &[&str], mut visit: impl FnMut(Item)) {
+        for (metric, name) in metrics.iter().enumerate() {
+            let Some(selection) = self.select(name) else { continue };
+            for (row, value) in selection.events() {
+                let context = &self.profile.contexts[row.context as usize];
+                visit(Item {
+                    start: row.time,
+                    end: row.time.saturating_add(row.duration),
+                    value,
+                    whole_value: row.value,
+                    track: context.track,
+                    code: self.profile.node_of(row.stack),
+                    kernel: context.kernel,
+                    context: row.context,
+                    metric,
+                });
+            }
+        }
+    }
+
+    /// Where keys are equal, in the order of `metrics`.
+    fn sorted(self, metrics: &[&str], key: fn(&Item) -> (i64, i64)) -> Sorted<Item> {
+        let mut sorter = Sorter::new(key);
+        self.visit(metrics, |item| sorter.push(item));
+        sorter.finish()
     }
 
     /// Each command's delay, from when its queue had finished the command before.
-    fn for_each_dispatch(self, mut visit: impl FnMut(Item)) {
-        let (unfiltered, mut runs) = (Query::default(), Vec::new());
-        for metric in [metric::KERNEL_TIME, metric::TRANSFER_TIME] {
-            let everything = Scope { query: &unfiltered, window: Window::ALL, ..self };
-            everything.for_each(metric, |run| runs.push((run.track, run.start, run.end)));
-        }
-        runs.sort_unstable();
-        self.for_each(metric::QUEUE_TIME, |delay| {
-            let before = runs[..runs.partition_point(|run| (run.0, run.1) < (delay.track, delay.end))].last();
-            let from = before.filter(|run| run.0 == delay.track).map_or(i64::MIN, |run| run.2);
-            let free = self.window.intersect(Window { from, to: i64::MAX });
+    fn dispatches(self) -> impl Iterator<Item = Item> {
+        let (window, everything) = (self.window, Scope { query: &Query::default(), window: Window::ALL, ..self });
+        let mut runs = everything.sorted(&COMMANDS, |run| (run.start, run.end)).iter().peekable();
+        let mut last_ends = FxHashMap::default();
+        self.sorted(&[metric::QUEUE_TIME], |delay| (delay.end, 0)).iter().map(move |delay| {
+            while let Some(run) = runs.next_if(|run| run.start < delay.end) {
+                last_ends.insert(run.track, run.end);
+            }
+            let from = last_ends.get(&delay.track).copied().unwrap_or(i64::MIN);
+            let free = window.intersect(Window { from, to: i64::MAX });
             let value = free.portion(delay.start, delay.end - delay.start, delay.whole_value);
-            visit(Item { value: value.max(0), ..delay });
-        });
-    }
-
-    /// In order of time.
-    fn items(self, metrics: &[&str]) -> Vec<Item> {
-        let mut items = Vec::new();
-        metrics.iter().for_each(|metric| self.for_each(metric, |item| items.push(item)));
-        items.sort_by_key(|item| item.start);
-        items
+            Item { value: value.max(0), ..delay }
+        })
     }
 
     /// Its host and its pid.
@@ -173,9 +208,8 @@ pub(crate) fn findings(profile: &Profile, window: Window) -> Vec<Finding> {
     let Some(scope) = Scope::new(profile, &query, window) else { return Vec::new() };
     let mut findings = waste::findings(scope);
     if profile.span.is_some() {
-        let commands = scope.items(&[metric::KERNEL_TIME, metric::TRANSFER_TIME]);
-        let gaps = idle::Gaps::of_processes(scope, &commands);
-        findings.extend(pacing::launch_bound(scope, &commands));
+        let gaps = idle::Gaps::new(scope);
+        findings.extend(pacing::launch_bound(scope));
         findings.extend(pacing::waits_after_launches(scope, &gaps));
         findings.extend(idle::finding(scope, &gaps));
     }

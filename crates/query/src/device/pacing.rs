@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use ascribe_model::metric;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::idle::{GapsOfProcesses, LONG_GAP};
+use super::idle::{Gaps, LONG_GAP};
+use super::repeats::{self, Repeat};
 use super::sites::Sites;
-use super::{Item, Scope, repeats, showing};
+use super::{COMMANDS, Item, Scope, by_track_and_start, showing};
 use crate::Axis;
 use crate::amount::{count, duration};
 use crate::findings::Finding;
+use crate::sorter::Sorter;
 
 const FEWEST_REPEATS: usize = 5;
 const FEWEST_LAUNCHES: usize = 20;
@@ -34,51 +36,94 @@ struct Sequence {
     between: i64,
 }
 
-fn sequences(scope: Scope, commands: &[Item]) -> Vec<Sequence> {
-    let mut sites = Sites::new(scope.profile, Axis::Line);
-    let (mut kernels, mut queues) = (FxHashSet::default(), BTreeMap::<u32, Vec<&Item>>::new());
-    scope.for_each(metric::KERNEL_TIME, |item| _ = kernels.insert(item.kernel));
-    commands.iter().for_each(|command| queues.entry(command.track).or_default().push(command));
-    let mut sequences = BTreeMap::<Vec<Launch>, Sequence>::new();
-    for commands in queues.values() {
-        let positions: Vec<_> = (0..commands.len()).filter(|&at| kernels.contains(&commands[at].kernel)).collect();
-        let launches: Vec<_> = positions.iter().map(|&at| (commands[at].kernel, sites.of(commands[at].code))).collect();
-        for found in repeats::find(&launches, FEWEST_REPEATS) {
-            let (one, run) = (&launches[found.range.start..][..found.period], &positions[found.range.clone()]);
-            // A run may begin anywhere in the loop.
-            let mut key = one.to_vec();
-            key.sort_unstable();
-            let sequence =
-                sequences.entry(key).or_insert_with(|| Sequence { launches: one.into(), ..Sequence::default() });
-            let all = &commands[run[0]..=run[run.len() - 1]];
-            sequence.callers.extend(run[..found.period].iter().map(|&at| commands[at].code));
-            sequence.repeats += found.repeats();
-            sequence.transfers += all.len() - run.len();
-            for first in (0..run.len()).step_by(found.period) {
-                let running: i64 = run[first..][..found.period].iter().map(|&at| commands[at].whole_value).sum();
-                let up_to_next = &commands[run[first]..=run[(first + found.period).min(run.len() - 1)]];
-                let gaps = up_to_next.windows(2).map(|pair| pair[1].start - pair[0].end);
-                let between: i64 = gaps.filter(|gap| (0..=LONG_GAP).contains(gap)).sum();
-                sequence.bound_repeats += usize::from(between > running);
-                (sequence.running, sequence.between) = (sequence.running + running, sequence.between + between);
-            }
+/// A launch on its queue. Two are equal if they can be the same step of a loop.
+struct Step {
+    launch: Launch,
+    code: u32,
+    running: i64,
+    /// Since the launch before: the other commands, and the sum of the short gaps.
+    transfers: usize,
+    between: i64,
+}
+
+impl PartialEq for Step {
+    fn eq(&self, other: &Self) -> bool {
+        self.launch == other.launch
+    }
+}
+
+impl Sequence {
+    fn add(&mut self, repeat: &Repeat<Step>) {
+        let running: i64 = repeat.items.iter().map(|step| step.running).sum();
+        let mut between = 0;
+        for step in repeat.items[1..].iter().chain(repeat.next) {
+            between += step.between;
+            self.transfers += step.transfers;
         }
+        self.repeats += 1;
+        self.bound_repeats += usize::from(between > running);
+        self.running += running;
+        self.between += between;
+    }
+}
+
+/// `commands` are those of one queue, in order of time.
+fn steps(
+    commands: impl Iterator<Item = Item>,
+    kernels: &FxHashSet<u32>,
+    sites: &mut Sites,
+) -> impl Iterator<Item = Step> {
+    let (mut last_end, mut transfers, mut between) = (i64::MAX, 0, 0);
+    commands.filter_map(move |Item { start, end, kernel, code, whole_value, .. }| {
+        let gap = start.saturating_sub(std::mem::replace(&mut last_end, end));
+        if (0..=LONG_GAP).contains(&gap) {
+            between += gap;
+        }
+        if !kernels.contains(&kernel) {
+            transfers += 1;
+            return None;
+        }
+        let step = Step { launch: (kernel, sites.of(code)), code, running: whole_value, transfers, between };
+        (transfers, between) = (0, 0);
+        Some(step)
+    })
+}
+
+fn sequences(scope: Scope) -> Vec<Sequence> {
+    let (mut sites, mut kernels) = (Sites::new(scope.profile, Axis::Line), FxHashSet::default());
+    scope.visit(&[metric::KERNEL_TIME], |item| _ = kernels.insert(item.kernel));
+    let (mut sequences, mut key) = (BTreeMap::<Vec<Launch>, Sequence>::new(), Vec::new());
+    let mut commands = scope.sorted(&COMMANDS, by_track_and_start).iter().peekable();
+    while let Some(&Item { track, .. }) = commands.peek() {
+        let queue = std::iter::from_fn(|| commands.next_if(|command| command.track == track));
+        repeats::find(steps(queue, &kernels, &mut sites), FEWEST_REPEATS, |repeat| {
+            if repeat.is_first {
+                let launches: Vec<_> = repeat.items.iter().map(|step| step.launch).collect();
+                // A run may begin anywhere in the loop.
+                key.clone_from(&launches);
+                key.sort_unstable();
+                let sequence = sequences.entry(key.clone()).or_insert(Sequence { launches, ..Sequence::default() });
+                sequence.callers.extend(repeat.items.iter().map(|step| step.code));
+            }
+            sequences.get_mut(&key).expect("a loop has a first turn").add(&repeat);
+        });
     }
     sequences.into_values().collect()
 }
 
 /// Loops whose kernels are shorter than the gaps between them.
-pub(super) fn launch_bound(scope: Scope, commands: &[Item]) -> Vec<Finding> {
+pub(super) fn launch_bound(scope: Scope) -> Vec<Finding> {
     let mut sites = Sites::new(scope.profile, Axis::Code);
-    let mut sequences = sequences(scope, commands);
+    let mut sequences = sequences(scope);
     sequences.retain(|it| 2 * it.bound_repeats > it.repeats && it.repeats * it.launches.len() >= FEWEST_LAUNCHES);
     sequences.sort_by_key(|sequence| -sequence.between);
     let finding = |Sequence { launches, repeats, callers, transfers, running, between, .. }: &Sequence| {
         let site = sites.common(callers.iter().copied());
-        let inner =
-            repeats::find(launches, 2).into_iter().find(|it| it.period > 1 && 2 * it.range.len() > launches.len());
-        let inner =
-            inner.map(|it| format!(" ({} rounds of {} among them)", it.repeats(), it.period)).unwrap_or_default();
+        let is_inner = |&(period, rounds): &(usize, usize)| period > 1 && 2 * period * rounds > launches.len();
+        let inner = match repeats::loops(launches, 2).into_iter().find(is_inner) {
+            Some((period, rounds)) => format!(" ({rounds} rounds of {period} among them)"),
+            None => String::new(),
+        };
         let plural = |number: usize, one: &str, many: &str| {
             format!("{} {}", count(number as i64), if number == 1 { one } else { many })
         };
@@ -116,26 +161,40 @@ struct Waits {
     idle: i64,
 }
 
-pub(super) fn waits_after_launches(scope: Scope, processes: &GapsOfProcesses) -> Option<Finding> {
-    let (mut sites, mut calls) = (Sites::new(scope.profile, Axis::Line), Vec::new());
+/// By the call path of the launch.
+fn waits(scope: Scope, gaps: &Gaps, sites: &mut Sites) -> FxHashMap<usize, Waits> {
     // A blocking transfer is also a wait, with the same start. The sort keeps it behind.
-    for metric in [metric::LAUNCHES, metric::TRANSFERS, metric::DEVICE_WAIT] {
-        scope.for_each(metric, |item| calls.push((metric, item)));
-    }
-    calls.sort_by_key(|(_, item)| (item.track, item.start));
+    const CALLS: [&str; 3] = [metric::LAUNCHES, metric::TRANSFERS, metric::DEVICE_WAIT];
     let mut by_site = FxHashMap::<usize, Waits>::default();
-    for (at, (_, launch)) in calls.iter().enumerate().filter(|(_, call)| call.0 == metric::LAUNCHES) {
-        let waits = by_site.entry(sites.of(launch.code)).or_default();
-        waits.launches += 1;
-        if let [(metric::DEVICE_WAIT, wait), (metric::LAUNCHES, next), ..] = calls[at + 1..]
-            && next.track == launch.track
-        {
-            let gaps = processes.get(&scope.process(launch.track)).map_or(&[][..], |gaps| &gaps.list);
-            let gap = gaps.get(gaps.partition_point(|gap| gap.end < wait.end)).filter(|gap| gap.start <= wait.end);
-            waits.waited_for += 1;
-            waits.idle += gap.map_or(0, |gap| gap.end - gap.start);
+    let mut ends = Sorter::<[i64; 3]>::new(|&[process, end, _site]| (process, end));
+    let mut last_two: [Option<Item>; 2] = [None; 2];
+    for call in scope.sorted(&CALLS, by_track_and_start).iter() {
+        if CALLS[call.metric] == metric::LAUNCHES {
+            by_site.entry(sites.of(call.code)).or_default().launches += 1;
+            if let [Some(launch), Some(wait)] = last_two
+                && [CALLS[launch.metric], CALLS[wait.metric]] == [metric::LAUNCHES, metric::DEVICE_WAIT]
+                && launch.track == call.track
+            {
+                ends.push([gaps.process_of_track[call.track as usize].into(), wait.end, sites.of(launch.code) as i64]);
+            }
+        }
+        last_two = [last_two[1], Some(call)];
+    }
+    let mut gaps = gaps.sorted.iter().peekable();
+    for [process, end, site] in ends.finish().iter() {
+        while gaps.next_if(|gap| (gap.process.into(), gap.end) < (process, end)).is_some() {}
+        let waits = by_site.entry(site as usize).or_default();
+        waits.waited_for += 1;
+        if let Some(gap) = gaps.peek().filter(|gap| i64::from(gap.process) == process && gap.start <= end) {
+            waits.idle += gap.end - gap.start;
         }
     }
+    by_site
+}
+
+pub(super) fn waits_after_launches(scope: Scope, gaps: &Gaps) -> Option<Finding> {
+    let mut sites = Sites::new(scope.profile, Axis::Line);
+    let mut by_site = waits(scope, gaps, &mut sites);
     by_site.retain(|_, waits| 2 * waits.waited_for > waits.launches);
     let (&worst, _) = by_site.iter().max_by_key(|&(&site, waits)| (waits.idle, site))?;
     let (waits, idle) = by_site.values().fold((0, 0), |sums, it| (sums.0 + it.waited_for, sums.1 + it.idle));

@@ -1,13 +1,14 @@
 //! Call paths as a reader wants them: one for all of a JIT's versions, and without the runtime's frames at the end.
 
-use ascribe_model::marker;
+use ascribe_model::{SymbolKind, marker};
 use rustc_hash::FxHashMap;
 
-use crate::{Axis, LabelId, Profile};
+use crate::{Axis, Label, LabelId, Profile};
 
 /// How the names and the files start of the layers between a program and its driver.
 const RUNTIME_NAMES: [&str; 5] = ["uk.ac.manchester.tornado.", "org.lwjgl.", "org.jocl.", "com.aparapi.", "jcuda."];
 const RUNTIME_MODULES: [&str; 5] = ["libOpenCL", "libcuda.", "libcudart", "libtornado", "liblwjgl"];
+const JDK: [&str; 4] = ["java.", "jdk.", "sun.", "org.graalvm."];
 const TORNADO_EXAMPLES: &str = "uk.ac.manchester.tornado.examples.";
 const SHOWN_FRAMES: usize = 5;
 
@@ -28,14 +29,8 @@ impl<'p> Sites<'p> {
 
     pub fn of(&mut self, node: u32) -> usize {
         *self.of_nodes.entry(node).or_insert_with(|| {
-            let is_own = |label: &LabelId| {
-                let label = self.profile.labels.get(*label);
-                let starts = |text: &str, starts: [&str; 5]| starts.iter().any(|start| text.starts_with(start));
-                label.name.starts_with(TORNADO_EXAMPLES)
-                    || !starts(label.name, RUNTIME_NAMES) && !starts(label.module, RUNTIME_MODULES)
-            };
             let mut path: Vec<_> = self.profile.path_to(node, &self.axis).collect();
-            path.drain(..path.iter().position(is_own).unwrap_or(0));
+            path.drain(..own_frame(self.profile, &path).unwrap_or(0));
             path.reverse();
             *self.numbers.entry(path).or_insert_with_key(|path| {
                 self.paths.push(path.clone());
@@ -71,6 +66,19 @@ impl<'p> Sites<'p> {
     pub fn text(&self, site: usize) -> String {
         path_text(&self.frames(site))
     }
+}
+
+/// The youngest frame of the program's own in a path that starts at its leaf.
+fn own_frame(profile: &Profile, path: &[LabelId]) -> Option<usize> {
+    let starts = |text: &str, starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
+    let labels = || path.iter().map(|&label| profile.labels.get(label));
+    let is_framework = |label: Label| starts(label.name, &RUNTIME_NAMES) && !label.name.starts_with(TORNADO_EXAMPLES);
+    let entry = labels().rposition(is_framework).unwrap_or(0);
+    labels().enumerate().position(|(depth, label)| {
+        // Below a framework's entry, the JDK and native code work for the framework.
+        let is_borrowed = depth < entry && (label.kind != Some(SymbolKind::Java) || starts(label.name, &JDK));
+        !is_framework(label) && !is_borrowed && !starts(label.module, &RUNTIME_MODULES)
+    })
 }
 
 /// The end of a call path, as far as a sentence can hold it.

@@ -3,6 +3,7 @@
 use ascribe_model::device;
 use serde::Serialize;
 
+use super::buffers::{self, Buffer};
 use super::memory::{self, Memory};
 use super::power::{self, Power};
 use super::tables::Tables;
@@ -18,6 +19,7 @@ pub struct Summary<'p> {
     pub graphs: Vec<Graph<'p>>,
     pub kernels: Vec<Kernel<'p>>,
     pub transfers: Vec<Transfers<'p>>,
+    pub buffers: Vec<Buffer<'p>>,
     pub waste: Vec<Waste<'p>>,
     pub memory: Option<Memory>,
     pub power: Vec<Power<'p>>,
@@ -107,6 +109,7 @@ impl Profile {
                 graphs: tables.graphs(),
                 kernels: tables.kernels(),
                 transfers: tables.transfers(),
+                buffers: buffers::table(scope),
                 waste: waste::table(scope),
                 memory: memory::table(scope),
                 power: power::table(scope),
@@ -120,7 +123,10 @@ impl Summary<'_> {
     pub fn truncate(&mut self, rows: usize) {
         self.graphs.truncate(rows);
         self.kernels.truncate(rows);
+        self.buffers.truncate(rows);
         self.waste.truncate(rows);
-        self.memory.iter_mut().for_each(|memory| memory.paths.truncate(rows));
+        if let Some(memory) = &mut self.memory {
+            memory.paths.truncate(rows);
+        }
     }
 }

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use super::sites::Sites;
 use super::summary::{Graph, Kernel, Split, Transfers, add};
 use super::{Item, Place, Scope, Statistics};
-use crate::Axis;
+use crate::distribution::Distribution;
+use crate::{Axis, Selection};
 
 /// Of one metric, by kernel path and call path: the count of events and their sum.
 type Sums = FxHashMap<(u32, u32), (i64, i64)>;
@@ -51,16 +52,20 @@ impl<'p, 'q> Tables<'p, 'q> {
         let mut tables = Self { scope, sums: FxHashMap::default(), places: FxHashMap::default() };
         for metric in TIMES.into_iter().chain(COUNTS).chain(OTHERS) {
             let sums = tables.sums.entry(metric).or_default();
-            let add = |Item { kernel, code, value, .. }| {
+            let mut add = |Item { kernel, code, value, .. }| {
                 let sum = sums.entry((kernel, code)).or_default();
                 *sum = (sum.0 + 1, sum.1 + value);
             };
             if metric == DISPATCH {
-                scope.for_each_dispatch(add)
+                for delay in scope.dispatches() {
+                    add(delay);
+                }
             } else {
-                scope.for_each(metric, add)
+                scope.visit(&[metric], add);
             }
-            sums.keys().for_each(|&(node, _)| _ = tables.places.entry(node).or_insert_with(|| scope.place(node)));
+            for &(node, _) in sums.keys() {
+                tables.places.entry(node).or_insert_with(|| scope.place(node));
+            }
         }
         tables
     }
@@ -78,15 +83,21 @@ impl<'p, 'q> Tables<'p, 'q> {
         let rows = |metric| self.rows(metric).filter(|row| includes(&row.place));
         let (mut split, mut counted) = (Split::default(), Split::default());
         for (split, metrics) in [(&mut split, &TIMES[..]), (&mut counted, &COUNTS)] {
-            metrics
-                .iter()
-                .for_each(|metric| rows(metric).for_each(|row| add(split.part(metric, row.place.name), row.sum)));
+            for metric in metrics {
+                for row in rows(metric) {
+                    add(split.part(metric, row.place.name), row.sum);
+                }
+            }
         }
         if self.counts_everything() {
             let Split { kernel, copy_in, copy_out, copy_on_device, compile, .. } = &mut split;
             let counts = [counted.kernel, counted.copy_in, counted.copy_out, counted.copy_on_device, None];
-            let unused = [kernel, copy_in, copy_out, copy_on_device, compile].into_iter().zip(counts);
-            unused.filter(|(_, count)| count.is_none()).for_each(|(time, _)| add(time, 0));
+            let times = [kernel, copy_in, copy_out, copy_on_device, compile].into_iter().zip(counts);
+            for (time, count) in times {
+                if count.is_none() {
+                    add(time, 0);
+                }
+            }
         }
         split
     }
@@ -121,18 +132,24 @@ impl<'p, 'q> Tables<'p, 'q> {
     }
 
     pub fn kernels(&self) -> Vec<Kernel<'p>> {
-        let (mut sites, mut times) = (Sites::new(self.scope.profile, Axis::Line), FxHashMap::<_, Vec<_>>::default());
-        self.scope.for_each(metric::KERNEL_TIME, |item| times.entry(item.kernel).or_default().push(item.whole_value));
+        let (profile, runs) = (self.scope.profile, self.scope.select(metric::KERNEL_TIME));
+        let times = runs.iter().flat_map(Selection::events);
+        let times = times.map(|(run, _)| (profile.contexts[run.context as usize].kernel, run.value));
+        let (statistics, mut sites) = (Statistics::of(&Distribution::new(times)), Sites::new(profile, Axis::Line));
         let mut callers = BTreeMap::<_, BTreeMap<_, i64>>::new();
         let counter = if self.sums[metric::LAUNCHES].is_empty() { metric::KERNEL_TIME } else { metric::LAUNCHES };
         for Row { place, key: (node, code), events, sum } in self.rows(counter) {
             *callers.entry((place, node)).or_default().entry(sites.of(code)).or_default() +=
                 if counter == metric::LAUNCHES { sum } else { events };
         }
-        times.keys().for_each(|&node| _ = callers.entry((self.places[&node], node)).or_default());
+        for &node in statistics.keys() {
+            callers.entry((self.places[&node], node)).or_default();
+        }
         let [time, queued, energy] = [metric::KERNEL_TIME, metric::QUEUE_TIME, metric::ENERGY].map(|metric| {
             let mut sums = FxHashMap::<u32, i64>::default();
-            self.rows(metric).for_each(|row| *sums.entry(row.key.0).or_default() += row.sum);
+            for row in self.rows(metric) {
+                *sums.entry(row.key.0).or_default() += row.sum;
+            }
             sums
         });
         let kernel = |((Place { device, graph, task, name }, node), callers): (_, BTreeMap<usize, i64>)| Kernel {
@@ -144,7 +161,7 @@ impl<'p, 'q> Tables<'p, 'q> {
             time: time.get(&node).copied(),
             queued: queued.get(&node).copied(),
             energy: energy.get(&node).copied(),
-            statistics: times.get_mut(&node).and_then(|times| Statistics::of(times)),
+            statistics: statistics.get(&node).copied(),
             path: callers
                 .iter()
                 .map(|(&site, count)| (count, sites.frames(site)))

@@ -6,7 +6,7 @@ use ascribe_model::Unit;
 use serde::Serialize;
 
 use super::noise::{self, Judge};
-use super::{Basis, Change, Costs, Diff, Name, Node, Runs};
+use super::{Basis, Change, Costs, Diff, Name, Node, PlanChange, Runs};
 use crate::Limits;
 
 /// The least power of the input's size that counts as faster than the input. Below it lies `n - 1`.
@@ -92,12 +92,22 @@ impl Comparison {
 
     /// Every name: those whose own cost changed beyond noise first, then by the size of that change.
     pub fn names(&self) -> Vec<Row<'_>> {
-        let mut rows: Vec<_> = (1..).zip(&self.diff.by_name[1..]).map(|(name, it)| self.row(None, name, it)).collect();
+        // A plan's operators have names whether or not the diff is by operator.
+        let mut is_used = vec![false; self.diff.by_name.len()];
+        for node in &self.diff.nodes {
+            is_used[node.name as usize] = true;
+        }
+        let used = (1..).zip(&self.diff.by_name[1..]).filter(|&(name, _)| is_used[name as usize]);
+        let mut rows: Vec<_> = used.map(|(name, it)| self.row(None, name, it)).collect();
         rows.sort_by_key(|Row { own, total, name, .. }| {
             let size = (own.significant, own.delta.unsigned_abs(), total.delta.unsigned_abs(), own.after, total.after);
             (Reverse(size), &name.name, name.line)
         });
         rows
+    }
+
+    pub fn plan_changes(&self) -> Vec<PlanChange> {
+        self.diff.plans.changes(&self.diff.names)
     }
 
     /// In preorder from the root, at depth zero. A node's size is that of its two sides together.
@@ -171,7 +181,9 @@ impl Comparison {
             let change = self.judge.change(&node.costs.total);
             let direction = usize::from(change.delta > 0);
             if test(&change) {
-                found.extend((!explained[index][direction]).then_some((index as u32, change)));
+                if !explained[index][direction] {
+                    found.push((index as u32, change));
+                }
                 explained[node.parent as usize][direction] = true;
             }
         }

@@ -4,10 +4,11 @@
 mod comparison;
 mod names;
 mod noise;
+mod plans;
 
 use std::collections::BTreeSet;
 
-use ascribe_model::{Severity, Status, Unit, metric};
+use ascribe_model::{Severity, Status, SymbolKind, Unit, metric};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -16,6 +17,8 @@ pub use names::Name;
 use names::Names;
 pub use noise::Change;
 use noise::{Estimate, Tally};
+pub use plans::PlanChange;
+use plans::{MatchedQuery, PlanMatcher};
 
 use crate::{Paths, Profile, Query, QueryError};
 
@@ -68,6 +71,7 @@ pub struct Diff {
     metric: Option<(String, Unit)>,
     sides: [Runs; 2],
     names: Names,
+    plans: PlanMatcher,
     by_name: Vec<Costs>,
     /// The first is the root, and a parent comes before its children.
     nodes: Vec<Node>,
@@ -78,7 +82,17 @@ impl Diff {
     pub fn new(query: &Query, basis: Basis) -> Self {
         let (metric, sides, by_name, children) = Default::default();
         let (names, nodes) = (Names::new(), vec![Node { parent: 0, name: 0, costs: Costs::default() }]);
-        Self { query: query.clone(), basis, metric, sides, names, by_name, nodes, children }
+        Self {
+            query: query.clone(),
+            basis,
+            metric,
+            sides,
+            names,
+            plans: PlanMatcher::default(),
+            by_name,
+            nodes,
+            children,
+        }
     }
 
     pub fn add(&mut self, side: Side, run: &Profile) -> Result<(), QueryError> {
@@ -90,7 +104,8 @@ impl Diff {
         let is_exact = name == metric::CALLS;
         self.query = self.query.with_metric(name);
         let paths = selection.paths(&self.query.by);
-        let places = self.place(&paths, run);
+        let queries = self.plans.add(side, run, &mut self.names);
+        let places = self.place(&paths, run, &queries);
         let mut own = vec![Estimate::default(); self.nodes.len()];
         let runs = &mut self.sides[side as usize];
         for amount in &paths.amounts {
@@ -103,17 +118,38 @@ impl Diff {
         runs.total = (runs.sum / runs.runs as i128) as i64;
         let warnings = run.diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Warning);
         runs.warnings.extend(warnings.map(|warning| warning.message.clone()));
-        runs.warnings.extend((run.quality.status != Status::Complete).then(|| run.quality.to_string()));
+        if run.quality.status != Status::Complete {
+            runs.warnings.insert(run.quality.to_string());
+        }
         drop(paths);
         self.tally(side as usize, &own);
         Ok(())
     }
 
     /// The node here of each of a run's.
-    fn place(&mut self, paths: &Paths, run: &Profile) -> Vec<u32> {
+    fn place(&mut self, paths: &Paths, run: &Profile, queries: &FxHashMap<String, MatchedQuery>) -> Vec<u32> {
         let (mut places, mut names) = (vec![0], vec![None; run.labels.count()]);
+        // For each node, the query that it lies in.
+        let mut within: Vec<Option<&MatchedQuery>> = vec![None];
         for &(parent, label) in &paths.nodes[1..] {
-            let name = *names[label.index()].get_or_insert_with(|| self.names.index(run.labels.get(label)));
+            let (text, outer) = (run.labels.get(label), within[parent as usize]);
+            let is_operator = text.kind == Some(SymbolKind::Operator);
+            let query = if is_operator && outer.is_none() { queries.get(text.name) } else { None };
+            within.push(outer.or(query));
+            // Stages are numbered as they happen to start, and their operators say what they are.
+            if is_operator
+                && outer.is_some()
+                && text.name.strip_prefix("stage ").is_some_and(|it| it.parse::<u64>().is_ok())
+            {
+                places.push(places[parent as usize]);
+                continue;
+            }
+            let operator = outer.filter(|_| is_operator).and_then(|outer| outer.operators.get(text.name).copied());
+            let mut matched = query.map(|query| query.name).or(operator);
+            if matched.is_none() && is_operator && outer.is_some() {
+                matched = Some(self.names.expression(self.nodes[places[parent as usize] as usize].name, text.name));
+            }
+            let name = matched.unwrap_or_else(|| *names[label.index()].get_or_insert_with(|| self.names.index(text)));
             let parent = places[parent as usize];
             places.push(*self.children.entry((parent, name)).or_insert_with(|| {
                 self.nodes.push(Node { parent, name, costs: Costs::default() });
@@ -150,8 +186,12 @@ impl Diff {
             costs.total[side].add(scaled(total));
         };
         self.by_name.resize(by_name.len(), Costs::default());
-        self.by_name.iter_mut().zip(by_name).for_each(|(costs, estimates)| add(costs, estimates));
-        self.nodes.iter_mut().enumerate().for_each(|(index, node)| add(&mut node.costs, [own[index], total[index]]));
+        for (costs, estimates) in self.by_name.iter_mut().zip(by_name) {
+            add(costs, estimates);
+        }
+        for (index, node) in self.nodes.iter_mut().enumerate() {
+            add(&mut node.costs, [own[index], total[index]]);
+        }
     }
 
     /// Every node, each before its descendants. Of siblings, the one of the largest `size` is first.

@@ -43,11 +43,11 @@ impl<'p> Selection<'p> {
         };
         let nodes = profile.contexts.iter().map(|context| context.operator);
         let indexes: Vec<_> = nodes.map(|node| *lane_of_node.entry(node).or_insert_with(|| lane_of(node))).collect();
-        self.for_each(|row, _| {
+        for (row, _) in self.rows() {
             if let Some(lane) = indexes[row.context as usize] {
-                self.spread(row, buckets, &mut lanes[lane].values);
+                self.spread(&row, buckets, &mut lanes[lane].values);
             }
-        });
+        }
         lanes.retain(|lane| lane.values.iter().any(|&value| value != 0));
         lanes.sort_by_key(|lane| lane.name);
         lanes

@@ -19,9 +19,17 @@ pub struct Plan<'p> {
     pub total: i64,
     /// The final plan in preorder. Markers follow, and operators that ran and are not in it.
     pub operators: Vec<OperatorCost<'p>>,
-    pub stages: Vec<StageCost<'p>>,
+    pub stages: Vec<StageCost>,
+    /// It had not ended, so its rows are unknown.
+    pub running: bool,
     #[serde(skip)]
     pub started: Option<i64>,
+    /// How many of the operators are those of the plan.
+    #[serde(skip)]
+    pub planned: usize,
+    /// How many queries it stands for.
+    #[serde(skip)]
+    pub repeats: usize,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -45,9 +53,9 @@ pub struct Expression<'p> {
 }
 
 #[derive(Debug, Serialize)]
-pub struct StageCost<'p> {
+pub struct StageCost {
     #[serde(flatten)]
-    pub stage: &'p Stage,
+    pub stage: Stage,
     pub total: i64,
 }
 
@@ -60,7 +68,7 @@ pub(super) struct Levels<'p> {
 }
 
 impl Profile {
-    /// Nothing for an event without an operator. An engine with other levels than Spark's names them in its plans.
+    /// Nothing for an event without an operator. Its plan says at which level the operators are.
     pub(super) fn levels(&self, mut node: u32) -> Option<Levels<'_>> {
         let mut names = Vec::new();
         while node != TOP && node != NO_OPERATOR {
@@ -84,10 +92,15 @@ impl<'p> Plan<'p> {
             elapsed: shape.elapsed(),
             total: 0,
             operators: planned.collect(),
-            stages: shape.stages.iter().map(|stage| StageCost { stage, total: 0 }).collect(),
+            stages: shape.stages.iter().map(|stage| StageCost { stage: stage.clone(), total: 0 }).collect(),
+            running: shape.is_running(),
+            planned: shape.steps.len(),
+            repeats: 1,
             started: shape.runs.first().map(|run| run.started),
         };
-        costs.into_iter().for_each(|(levels, value)| plan.add(shape, &levels, value));
+        for (levels, value) in costs {
+            plan.add(shape, &levels, value);
+        }
         plan.operators[shape.steps.len()..].sort_by_key(|operator| -operator.own);
         // Rows are counted for the whole query, so they say nothing of a part of its time.
         let is_whole = shape.runs.iter().all(|run| window.from <= run.started && run.ended <= window.to);
@@ -102,7 +115,9 @@ impl<'p> Plan<'p> {
     fn add(&mut self, shape: &Shape, levels: &Levels<'p>, value: i64) {
         self.total += value;
         let mut stages = self.stages.iter_mut();
-        stages.find(|it| Some(&*it.stage.name) == levels.stage).into_iter().for_each(|stage| stage.total += value);
+        if let Some(stage) = stages.find(|it| Some(&*it.stage.name) == levels.stage) {
+            stage.total += value;
+        }
 
         let unplanned = || self.operators.iter().rposition(|operator| operator.step.name == levels.operator);
         let index = shape.step(levels.operator).or_else(unplanned).unwrap_or_else(|| {
@@ -113,10 +128,58 @@ impl<'p> Plan<'p> {
         let OperatorCost { own, stages, expressions, .. } = &mut self.operators[index];
         *own += value;
         stages.extend(levels.stage.filter(|stage| !stages.contains(stage)));
-        match expressions.iter_mut().find(|known| Some(known.name) == levels.expression) {
-            Some(known) => known.total += value,
-            None => expressions.extend(levels.expression.map(|name| Expression { name, total: value })),
+        if let Some(name) = levels.expression {
+            add_expression(expressions, Expression { name, total: value });
         }
+    }
+
+    /// The other has the same operators in its plan.
+    pub(super) fn add_repeat(&mut self, other: Self) {
+        let sum = |one: Option<i64>, other: Option<i64>| {
+            one.zip(other).map(|(one, other)| one.saturating_add(other)).or(one).or(other)
+        };
+        self.repeats += 1;
+        self.total += other.total;
+        self.elapsed = sum(self.elapsed, other.elapsed);
+        for (index, operator) in other.operators.into_iter().enumerate() {
+            let named = || self.operators.iter().rposition(|known| known.step.name == operator.step.name);
+            let Some(index) = (index < self.planned).then_some(index).or_else(named) else {
+                self.operators.push(operator);
+                continue;
+            };
+            let known = &mut self.operators[index];
+            known.own += operator.own;
+            known.step.rows = sum(known.step.rows, operator.step.rows);
+            known.step.rows_in = sum(known.step.rows_in, operator.step.rows_in);
+            let rows = known.per_row.or(operator.per_row).and(known.step.rows_in.or(known.step.rows));
+            known.per_row = rows.map(|rows| known.own as f64 / rows as f64);
+            for expression in operator.expressions {
+                add_expression(&mut known.expressions, expression);
+            }
+            known.expressions.sort_by_key(|expression| (-expression.total, expression.name));
+        }
+        for (index, StageCost { stage, total }) in other.stages.into_iter().enumerate() {
+            match self.stages.get_mut(index) {
+                Some(known) => {
+                    known.total += total;
+                    known.stage.add(stage.elapsed, stage.work);
+                }
+                None => self.stages.push(StageCost { stage, total }),
+            }
+        }
+    }
+}
+
+fn add_expression<'p>(expressions: &mut Vec<Expression<'p>>, added: Expression<'p>) {
+    match expressions.iter_mut().find(|known| known.name == added.name) {
+        Some(known) => known.total += added.total,
+        None => expressions.push(added),
+    }
+}
+
+impl OperatorCost<'_> {
+    pub fn cost_of(&self, expression: &str) -> i64 {
+        self.expressions.iter().find(|it| it.name == expression).map_or(0, |it| it.total)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ascribe_model::{Batch, Operator, QueryRun, Region, StageRun, StageWork};
+use ascribe_model::{Batch, Operator, QueryRun, Region, StageWork};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -36,7 +36,7 @@ pub struct Stage {
 #[derive(Debug, Default)]
 pub struct Shape {
     pub runs: Vec<QueryRun>,
-    /// In preorder. Empty if the query had not ended.
+    /// In preorder.
     pub steps: Vec<Step>,
     pub stages: Vec<Stage>,
     pub regions: Vec<Region>,
@@ -56,9 +56,9 @@ fn add(sum: &mut i64, amount: i64) {
 }
 
 impl Stage {
-    fn add(&mut self, attempt: StageRun) {
-        add(&mut self.elapsed, attempt.ended.saturating_sub(attempt.started));
-        let (sum, work) = (&mut self.work, attempt.work);
+    pub(super) fn add(&mut self, elapsed: i64, work: StageWork) {
+        add(&mut self.elapsed, elapsed);
+        let sum = &mut self.work;
         add(&mut sum.tasks, work.tasks);
         add(&mut sum.spilled, work.spilled);
         add(&mut sum.shuffle_read, work.shuffle_read);
@@ -67,6 +67,7 @@ impl Stage {
         add(&mut sum.gc, work.gc);
         if work.longest_task >= sum.longest_task {
             (sum.median_task, sum.longest_task, sum.straggler) = (work.median_task, work.longest_task, work.straggler);
+            sum.balance = work.balance;
         }
     }
 }
@@ -77,7 +78,12 @@ impl Shape {
     }
 
     pub fn elapsed(&self) -> Option<i64> {
-        self.runs.iter().map(|run| run.ended.saturating_sub(run.started)).reduce(i64::saturating_add)
+        let ended = self.runs.iter().filter(|run| !run.is_running);
+        ended.map(|run| run.ended.saturating_sub(run.started)).reduce(i64::saturating_add)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.runs.iter().any(|run| run.is_running)
     }
 
     /// `indexes` are the steps of the positions so far.
@@ -127,8 +133,10 @@ impl Plans {
         for attempt in rows.stages {
             let stages = &mut shapes.entry(attempt.query.clone()).or_default().stages;
             let index = stages.iter().rposition(|stage| stage.name == attempt.name).unwrap_or(stages.len());
-            stages.extend((index == stages.len()).then(|| Stage { name: attempt.name.clone(), ..Stage::default() }));
-            stages[index].add(attempt);
+            if index == stages.len() {
+                stages.push(Stage { name: attempt.name.clone(), ..Stage::default() });
+            }
+            stages[index].add(attempt.ended.saturating_sub(attempt.started), attempt.work);
         }
         for region in rows.regions {
             shapes.entry(region.query.clone()).or_default().regions.push(region);
@@ -145,6 +153,10 @@ impl Plans {
 }
 
 impl Profile {
+    pub fn has_plans(&self) -> bool {
+        !self.plans.shapes.is_empty()
+    }
+
     pub fn shape(&self, query: &str) -> Option<&Shape> {
         self.plans.shapes.get(query)
     }

@@ -2,15 +2,15 @@
 
 use std::str::FromStr;
 
-use ascribe_model::metric;
+use ascribe_model::{Attributes, metric};
 use jiff::SignedDuration;
 use rustc_hash::FxHashMap;
 
-use super::percentile;
-use crate::{Axis, Profile, QueryError, QueryText, Row, Window};
+use crate::distribution::Distribution;
+use crate::{Axis, LabelId, Profile, QueryError, QueryText, Row, Window};
 
-/// These stop a whole process, whichever thread's track holds them.
-const PROCESS_WIDE: [&str; 2] = [metric::PAUSE, metric::THROTTLED];
+/// These hold up other threads, whichever thread's track holds them.
+const PROCESS_WIDE: [&str; 3] = [metric::PAUSE, metric::THROTTLED, metric::LOCK_HOLDER];
 const NAMES_OFFERED: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,12 +32,23 @@ impl FromStr for Threshold {
 }
 
 impl Threshold {
-    /// What a span must last longer than. A percentile always leaves the slowest.
-    fn among(self, sorted: &[i64]) -> i64 {
-        match self {
-            Self::Duration(duration) => duration,
-            Self::Percentile(percent) => percentile(sorted, percent).min(percentile(sorted, 100.0) - 1),
+    /// What a span of each name must last longer than. A percentile always leaves the slowest.
+    fn limits(self, durations: &Distribution) -> FxHashMap<LabelId, i64> {
+        let mut limits = FxHashMap::default();
+        for span in durations.ranked() {
+            let name = LabelId(span.group);
+            match self {
+                Self::Duration(duration) => _ = limits.insert(name, duration),
+                Self::Percentile(percent) if span.is_percentile(percent) || span.rank == span.count => {
+                    let limit = limits.entry(name).or_insert(span.value);
+                    if span.rank == span.count {
+                        *limit = (span.value - 1).min(*limit);
+                    }
+                }
+                Self::Percentile(_) => {}
+            }
         }
+        limits
     }
 }
 
@@ -57,7 +68,7 @@ impl SpanFilter {
 
     /// Whether the metric's events have times that are fine enough for it.
     pub fn can_narrow(metric: &str) -> bool {
-        metric != metric::CALLS
+        metric != metric::CALLS && !metric::LEVELS.contains(&metric)
     }
 
     /// Where events of `metric` must lie. A percentile is taken among the spans of each name in `window`.
@@ -72,31 +83,22 @@ impl SpanFilter {
             return Err(QueryError::Span { name: name.clone(), present });
         }
         let spans = profile.select_metric(metric::SPAN, window).ok_or(QueryError::NoSpans)?;
-        let mut durations = spans.sorted_durations();
-        durations.retain(|&name, _| self.name.as_ref().is_none_or(|wanted| profile.labels.get(name).name == wanted));
-        let limits: FxHashMap<_, _> = durations.iter().map(|(&name, it)| (name, self.threshold.among(it))).collect();
+        let mut limits = self.threshold.limits(&spans.durations());
+        limits.retain(|&name, _| self.name.as_ref().is_none_or(|wanted| profile.labels.get(name).name == wanted));
 
         let mut inside = Inside::nowhere(profile, PROCESS_WIDE.contains(&metric));
-        spans.for_each_span(|name, row| {
+        for (name, row) in spans.spans() {
             if limits.get(&name).is_some_and(|&limit| row.duration > limit) {
                 let stretch = Window { from: row.time, to: row.time + row.duration }.intersect(window);
                 inside.stretches[inside.owners[row.context as usize]].push(stretch);
             }
-        });
-        inside.stretches.iter_mut().for_each(merge);
+        }
+        inside.merge();
+        if !PROCESS_WIDE.contains(&metric) && metric != metric::SPAN {
+            inside.add_carriers(profile, window);
+        }
         Ok(inside)
     }
-}
-
-fn merge(stretches: &mut Vec<Window>) {
-    stretches.sort_unstable_by_key(|stretch| stretch.from);
-    stretches.dedup_by(|next, kept| {
-        let touches = next.from <= kept.to;
-        if touches {
-            kept.to = kept.to.max(next.to);
-        }
-        touches
-    });
 }
 
 pub(crate) struct Inside {
@@ -114,6 +116,44 @@ impl Inside {
             .collect();
         let owners = profile.context_tracks().map(|track| owner_of_track[track as usize]).collect();
         Self { owners, stretches: vec![Vec::new(); owner_of_track.len()] }
+    }
+
+    fn merge(&mut self) {
+        for stretches in &mut self.stretches {
+            stretches.sort_unstable_by_key(|stretch| stretch.from);
+            stretches.dedup_by(|next, kept| {
+                let touches = next.from <= kept.to;
+                if touches {
+                    kept.to = kept.to.max(next.to);
+                }
+                touches
+            });
+        }
+    }
+
+    /// What a carrier does is inside a virtual thread's span while it carries that thread.
+    fn add_carriers(&mut self, profile: &Profile, window: Window) {
+        let Some(mounts) = profile.select_metric(metric::MOUNTED, window) else { return };
+        // A thread's id may be used again.
+        let mut by_tid = FxHashMap::<_, Vec<usize>>::default();
+        for (index, track) in profile.tracks().enumerate() {
+            by_tid.entry((&track.host, track.pid, track.tid)).or_default().push(index);
+        }
+        let mut carried = Vec::new();
+        for (row, _) in mounts.rows() {
+            let context = &profile.contexts[row.context as usize];
+            let Some(tid) = profile.attribute(context, Attributes::CARRIER).and_then(|tid| tid.parse().ok()) else {
+                continue;
+            };
+            let (track, mounted) = (profile.track(context), Window { from: row.time, to: row.time + row.duration });
+            for &carrier in by_tid.get(&(&track.host, track.pid, tid)).into_iter().flatten() {
+                carried.extend(self.around(&row).iter().map(|stretch| (carrier, stretch.intersect(mounted))));
+            }
+        }
+        for (carrier, stretch) in carried {
+            self.stretches[carrier].push(stretch);
+        }
+        self.merge();
     }
 
     /// The stretches that an event touches.

@@ -36,9 +36,9 @@ impl<'p> Selection<'p> {
     pub fn span_lanes(&self, resolution: i64, limit: usize) -> Vec<SpanLane<'p>> {
         let tracks: Vec<_> = self.profile.context_tracks().collect();
         let mut by_track = FxHashMap::<_, Vec<Span>>::default();
-        self.for_each_span(|name, row| {
+        for (name, row) in self.spans() {
             by_track.entry(tracks[row.context as usize] as usize).or_default().push((row.time, row.duration, name));
-        });
+        }
         let mut by_track: Vec<_> = by_track.into_iter().collect();
         by_track
             .sort_by_cached_key(|(track, spans)| (-spans.iter().map(|span| i128::from(span.1)).sum::<i128>(), *track));

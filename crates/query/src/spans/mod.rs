@@ -10,10 +10,11 @@ use serde::Serialize;
 pub(crate) use filter::{Inside, SpanFilter};
 pub use lanes::{Mark, SpanLane};
 
+use crate::distribution::Distribution;
 use crate::{Axis, Key, LabelId, Profile, Query, Row, Selection};
 
 /// The durations of the spans of one name, in nanoseconds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct SpanStatistics<'p> {
     pub name: &'p str,
     pub count: usize,
@@ -23,44 +24,44 @@ pub struct SpanStatistics<'p> {
     pub max: i64,
 }
 
-/// The shortest of `sorted` that `percent` of them do not exceed.
-fn percentile(sorted: &[i64], percent: f64) -> i64 {
-    let rank = (sorted.len() as f64 * percent / 100.0).ceil() as usize;
-    sorted[rank.clamp(1, sorted.len()) - 1]
-}
-
 impl Profile {
     /// The spans that pass the query's filters with some part, each counted whole. The largest total comes first.
     pub fn span_statistics(&self, query: &Query) -> Vec<SpanStatistics<'_>> {
         let Ok(spans) = self.select(&query.with_metric(metric::SPAN)) else { return Vec::new() };
-        let summary = |(name, sorted): (LabelId, Vec<i64>)| SpanStatistics {
-            name: self.labels.get(name).name,
-            count: sorted.len(),
-            total: sorted.iter().fold(0, |sum, &duration| sum.saturating_add(duration)),
-            p50: percentile(&sorted, 50.0),
-            p99: percentile(&sorted, 99.0),
-            max: percentile(&sorted, 100.0),
-        };
-        let mut statistics: Vec<_> = spans.sorted_durations().into_iter().map(summary).collect();
+        let mut by_name = FxHashMap::<u32, SpanStatistics>::default();
+        for span in spans.durations().ranked() {
+            let row = by_name.entry(span.group).or_insert_with(|| SpanStatistics {
+                name: self.labels.get(LabelId(span.group)).name,
+                count: span.count,
+                ..SpanStatistics::default()
+            });
+            row.total = row.total.saturating_add(span.value);
+            row.max = span.value;
+            if span.is_percentile(50.0) {
+                row.p50 = span.value;
+            }
+            if span.is_percentile(99.0) {
+                row.p99 = span.value;
+            }
+        }
+        let mut statistics: Vec<_> = by_name.into_values().collect();
         statistics.sort_by_key(|it| (-it.total, it.name));
         statistics
     }
 }
 
 impl Selection<'_> {
-    fn for_each_span(&self, mut visit: impl FnMut(LabelId, &Row)) {
+    /// With their names.
+    fn spans(&self) -> impl Iterator<Item = (LabelId, Row)> {
         let names: Vec<_> = self.profile.context_keys(&Axis::Span).collect();
-        self.for_each(|row, _| {
-            if let Key::Label(name) = names[row.context as usize] {
-                visit(name, row);
-            }
-        });
+        self.events().filter_map(move |(row, _)| match names[row.context as usize] {
+            Key::Label(name) => Some((name, row)),
+            Key::Path(_) => None,
+        })
     }
 
-    fn sorted_durations(&self) -> FxHashMap<LabelId, Vec<i64>> {
-        let mut durations = FxHashMap::<_, Vec<_>>::default();
-        self.for_each_span(|name, row| durations.entry(name).or_default().push(row.duration));
-        durations.values_mut().for_each(|list| list.sort_unstable());
-        durations
+    /// Grouped by name.
+    fn durations(&self) -> Distribution {
+        Distribution::new(self.spans().map(|(name, row)| (name.0, row.duration)))
     }
 }

@@ -3,7 +3,7 @@
 use ascribe_model::{Unit, access, metric};
 use rustc_hash::FxHashMap;
 
-use super::usage::Usage;
+use super::usage::{LEAST_PLACED, Usage};
 use crate::amount::{duration, human, percent, share};
 use crate::findings::Finding;
 use crate::{Profile, QueryText, Selection, Window};
@@ -35,7 +35,7 @@ pub(crate) fn find(profile: &Profile, window: Window) -> Vec<Finding> {
         let subject = Subject { profile, name: profile.labels.get(*label).name, stalls, touches: touches.get(label) };
         [subject.serial_initialisation(), subject.shared_line(), subject.large_stride()]
     };
-    notable.flat_map(of_one).flatten().collect()
+    notable.flat_map(of_one).flatten().chain(super::faults::finding(profile, window)).collect()
 }
 
 impl Subject<'_> {
@@ -46,7 +46,7 @@ impl Subject<'_> {
             conditions: vec![format!("variable=^{}$", regex::escape(self.name))],
             ..QueryText::default()
         };
-        let advice = format!("{remedy} saves at most {} of CPU time.", duration(saving));
+        let advice = format!("{remedy} saves about {} of CPU time.", duration(saving));
         Finding { rule, sentence, saving, advice, view: "variables", query }
     }
 
@@ -73,16 +73,32 @@ impl Subject<'_> {
         let path = profile.places(touches.stacks.top()?);
         let place = path.iter().rfind(|place| place.line != 0 && place.file == self.own_file()).or(path.last())?;
         let remote = self.stalls.by_attribute(profile, access::LOCALITY).0.get(access::REMOTE).copied();
+        let (placed, remote_share) = (self.stalls.placed(profile), share(remote.unwrap_or(0), self.stalls.total));
+        let is_divided = share(placed, self.stalls.total) >= LEAST_PLACED && self.stalls.ownership(profile) >= 0.4;
+        // No thread could initialise its own part of what all of them read.
+        if !is_divided && remote_share < 0.25 {
+            return None;
+        }
         let effect = match remote {
-            Some(remote) => {
-                format!("{} of its stall time is on remote memory", percent(share(remote, self.stalls.total)))
-            }
+            Some(_) => format!("{} of its stall time is on remote memory", percent(remote_share)),
             None => "none of it was remote in this run, but it all lies on that thread's NUMA node".into(),
         };
-        let sentence =
-            format!("`{}` is initialised by one thread, in {}, and used by {users}: {effect}.", self.name, place.name);
-        let remedy = "Where there are several nodes, initialising each part in the thread that uses it";
-        Some(self.finding("serial-initialisation", sentence, remote.unwrap_or(by_others), remedy, &["tid"]))
+        let sentence = format!(
+            "`{}` is initialised by one thread, in {}, and used by {users}{}: {effect}. The offset is known for {} of that time.",
+            self.name,
+            place.name,
+            if is_divided { ", each in parts of its own" } else { "" },
+            percent(share(placed, self.stalls.total))
+        );
+        let remedy = match is_divided {
+            true => "Initialising each part in the thread that uses it",
+            false => "A copy on each node, or interleaving its pages,",
+        };
+        let mut finding = self.finding("serial-initialisation", sentence, remote.unwrap_or(0), remedy, &["tid"]);
+        if remote.is_none() {
+            finding.advice = format!("{remedy} saves nothing here, but helps where threads run on several nodes.");
+        }
+        Some(finding)
     }
 
     /// The file of its costliest access.

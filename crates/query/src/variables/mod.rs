@@ -1,11 +1,12 @@
 //! What a selection says of each variable: where it is allocated, its fields, its lines and its threads.
 
+mod faults;
 pub(crate) mod findings;
 pub(crate) mod names;
 mod positions;
 mod usage;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ascribe_model::access::{self, Recovery};
 use ascribe_model::{Unit, metric};
@@ -13,8 +14,10 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::forest::TOP;
-use crate::{Axis, LabelId, Profile, Query, Selection};
+use crate::{Axis, LabelId, Profile, Query, Selection, Window};
+use faults::FaultCosts;
 pub use positions::Positions;
+pub use usage::LEAST_PLACED;
 use usage::{Tally, Usage, shares};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -54,6 +57,8 @@ pub struct ThreadShare<'p> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct FirstTouch<'p> {
     pub faults: i64,
+    /// Their share of the CPU time that all page faults took, in nanoseconds.
+    pub time: Option<i64>,
     pub threads: Vec<ThreadShare<'p>>,
     /// The call path with the most faults, root first.
     pub path: Vec<Place<'p>>,
@@ -78,6 +83,10 @@ pub struct Variable<'p> {
     pub size: Option<i64>,
     /// Root first: the allocation's call path if it has one, then the variable where it is named.
     pub path: Vec<Place<'p>>,
+    /// The most bytes that its large blocks took at once, added over processes.
+    pub peak: Option<i64>,
+    /// The part of `total` whose offset is known.
+    pub placed: i64,
     pub local: i64,
     pub remote: i64,
     pub fields: Vec<Share<'p>>,
@@ -86,6 +95,32 @@ pub struct Variable<'p> {
     pub threads: Vec<ThreadShare<'p>>,
     pub first_touch: Option<FirstTouch<'p>>,
     pub ranks: Option<RankSpread>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Object<'p> {
+    pub name: &'p str,
+    pub total: i64,
+    pub members: Vec<Share<'p>>,
+}
+
+/// Groups `Domain::m_x`, `grid->cells` and `mesh%cells` under what comes before the member.
+fn objects<'p>(variables: impl Iterator<Item = (&'p str, i64)>) -> Vec<Object<'p>> {
+    let mut members = BTreeMap::<&str, Tally<&str>>::new();
+    for (name, total) in variables.filter(|(name, _)| !name.starts_with('[')) {
+        let bare = name.split(" (").next().unwrap_or(name);
+        let link = ["::", "->", "%", "."].iter().filter_map(|link| Some((bare.rfind(link)?, link.len()))).max();
+        if let Some((at, length)) =
+            link.filter(|_| !(bare.contains(' ') || (bare.ends_with("[]") && bare.contains('.'))))
+        {
+            members.entry(&name[..at]).or_default().add(&name[at + length..], total);
+        }
+    }
+    let several = members.into_iter().filter(|(_, tally)| tally.0.len() > 1);
+    let mut objects: Vec<_> =
+        several.map(|(name, tally)| Object { name, total: tally.0.values().sum(), members: shares(&tally) }).collect();
+    objects.sort_by_key(|object| -object.total);
+    objects
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -98,6 +133,11 @@ pub struct Variables<'p> {
     pub inferred: i64,
     /// The costliest first.
     pub list: Vec<Variable<'p>>,
+    /// The classes, structs and modules that have several variables here, the costliest first.
+    pub objects: Vec<Object<'p>>,
+    /// The CPU time of each variable's page faults.
+    pub faults: Vec<Share<'p>>,
+    pub peaks: Vec<Share<'p>>,
     pub lines: Vec<LineShare<'p>>,
 }
 
@@ -142,7 +182,19 @@ impl Profile {
         }
         let totals = Tally(lines.iter().map(|(&line, tally)| (line, tally.0.values().sum())).collect());
         let line = |(line, total)| LineShare { place: self.place(line), total, variables: shares(&lines[&line]) };
-        let variable = |(label, usage): &(LabelId, Usage<'_>)| usage.describe(self, *label, touches.get(label), &ranks);
+        let costs = FaultCosts::new(self, selection.window);
+        let peaks = self.select_metric(metric::PEAK, Window { from: i64::MIN, ..selection.window });
+        let peaks: Vec<_> = peaks.iter().flat_map(Selection::usages).collect();
+        let variable = |(label, usage): &(LabelId, Usage<'_>)| {
+            let mut variable = usage.describe(self, *label, touches.get(label), &ranks);
+            variable.peak = peaks.iter().find(|(other, _)| other == label).map(|(_, peak)| peak.total);
+            if let Some(touch) = &mut variable.first_touch {
+                touch.time = costs.map(|costs| costs.time_of(touch.faults));
+            }
+            variable
+        };
+        let name = |label: &LabelId| self.labels.get(*label).name;
+        let fault_times = touches.iter().filter_map(|(label, usage)| Some((name(label), costs?.time_of(usage.total))));
         Some(Variables {
             metric: selection.metric,
             unit: selection.unit,
@@ -150,6 +202,12 @@ impl Profile {
             exact,
             inferred,
             list: usages.iter().take(top).map(variable).collect(),
+            objects: objects(usages.iter().map(|(label, usage)| (name(label), usage.total)))
+                .into_iter()
+                .take(top)
+                .collect(),
+            faults: shares(&Tally(fault_times.collect())),
+            peaks: shares(&Tally(peaks.iter().map(|(label, usage)| (name(label), usage.total)).collect())),
             lines: totals.ranked().into_iter().take(top).map(line).collect(),
         })
     }

@@ -43,14 +43,23 @@ pub(crate) fn label(nodes: BTreeSet<u32>, forest: &Forest, labels: &mut Labels) 
         if places.is_empty() && !own.file.is_empty() {
             places.push(format!("{}:{}", own.file.rsplit('/').next().unwrap_or_default(), own.line));
         }
-        // A name in brackets says nothing by itself.
-        let is_nameless = own.kind == Some(SymbolKind::Variable) && own.name.starts_with('[');
+        // A name in brackets says nothing by itself, and neither does the type of a Java array that has a site.
+        let is_array = own.name.ends_with("[]")
+            && matches!(
+                labels.get(forest.label(forest.parent(node), &Axis::Code)).kind,
+                Some(SymbolKind::Java | SymbolKind::Variable)
+            );
+        let is_nameless = own.kind == Some(SymbolKind::Variable) && (own.name.starts_with('[') || is_array);
         Candidate { node, name: own.name.into(), places, shown: if is_nameless { vec![0] } else { Vec::new() } }
     };
     let mut candidates: Vec<_> = nodes.into_iter().map(candidate).collect();
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    candidates.iter_mut().for_each(|it| by_name.entry(it.name.clone()).or_default().push(it));
-    by_name.into_values().for_each(tell_apart);
+    for it in &mut candidates {
+        by_name.entry(it.name.clone()).or_default().push(it);
+    }
+    for group in by_name.into_values() {
+        tell_apart(group);
+    }
     let label = |Candidate { node, name, places, mut shown }| {
         shown.dedup();
         let places: Vec<&str> = shown.into_iter().filter_map(|depth| Some(&**places.get(depth)?)).collect();

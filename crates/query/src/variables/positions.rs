@@ -34,11 +34,11 @@ impl<'p> Selection<'p> {
     pub fn positions(&self, buckets: Buckets) -> Positions<'p> {
         let (profile, mut over_time) = (self.profile, vec![buckets.zeros(); PARTS]);
         let parts: Vec<_> = profile.contexts.iter().map(|context| profile.part(context)).collect();
-        self.for_each(|row, _| {
+        for (row, _) in self.rows() {
             if let Some(part) = parts[row.context as usize] {
-                buckets.spread(row, self.window, &mut over_time[part]);
+                buckets.spread(&row, self.window, &mut over_time[part]);
             }
-        });
+        }
         let usage: Usage = self.usages().into_iter().next().map(|(_, usage)| usage).unwrap_or_default();
         let path = usage.contexts.first().map(|(context, _)| profile.places(context.data)).unwrap_or_default();
         Positions { path, over_time, threads: usage.threads(profile, THREADS) }

@@ -12,6 +12,8 @@ use crate::{Axis, Key, LabelId, Profile, Selection};
 
 /// The most rows in each of a variable's lists.
 const DETAIL_ROWS: usize = 8;
+/// The samples whose address survives are no fair pick of the others, so less than this share shows no pattern.
+pub const LEAST_PLACED: f64 = 0.5;
 
 /// Sums by key.
 pub(super) struct Tally<K>(pub FxHashMap<K, i64>);
@@ -63,11 +65,11 @@ impl<'p> Selection<'p> {
             usage.total += value;
             usage.contexts.push((&profile.contexts[index], value));
         }
-        self.for_each(|row, value| {
+        for (row, value) in self.rows() {
             let usage = usages.entry(labels[row.context as usize]).or_default();
             usage.samples += row.samples;
             usage.stacks.add(profile.node_of(row.stack), value);
-        });
+        }
         let mut usages: Vec<_> = usages.into_iter().filter(|(_, usage)| usage.total != 0).collect();
         usages.sort_unstable_by_key(|(label, usage)| (-usage.total, profile.labels.get(*label).name));
         usages
@@ -77,22 +79,49 @@ impl<'p> Selection<'p> {
 impl Usage<'_> {
     pub(super) fn by_attribute<'p>(&self, profile: &'p Profile, key: &str) -> Tally<&'p str> {
         let mut tally = Tally::default();
-        self.contexts
-            .iter()
-            .filter_map(|&(it, value)| Some((profile.attribute(it, key)?, value)))
-            .for_each(|(name, value)| tally.add(name, value));
+        for (name, value) in self.contexts.iter().filter_map(|&(it, value)| Some((profile.attribute(it, key)?, value)))
+        {
+            tally.add(name, value);
+        }
         tally
+    }
+
+    /// The part of the total whose offset is known.
+    pub(super) fn placed(&self, profile: &Profile) -> i64 {
+        self.contexts.iter().filter(|(context, _)| profile.part(context).is_some()).map(|(_, value)| value).sum()
+    }
+
+    /// How much more often than by chance two samples in one part are of one thread: 1 if each thread has parts of its
+    /// own, and 0 if all use all of it. Counting pairs keeps this fair when there are few samples.
+    pub(super) fn ownership(&self, profile: &Profile) -> f64 {
+        let (mut cells, mut parts, mut threads) = (Tally::default(), Tally::default(), Tally::default());
+        for (context, part, value) in
+            self.contexts.iter().filter_map(|&(it, value)| Some((it, profile.part(it)?, value)))
+        {
+            cells.add((part, context.track), value);
+            parts.add(part, value);
+            threads.add(context.track, value);
+        }
+        let weight = self.total as f64 / self.samples.max(1) as f64;
+        let pairs = |values: Vec<i64>| values.iter().map(|&it| it as f64 * (it as f64 - weight).max(0.0)).sum::<f64>();
+        let observed = pairs(cells.0.into_values().collect()) / pairs(parts.0.into_values().collect());
+        let by_chance = pairs(threads.0.into_values().collect()) / pairs(vec![self.placed(profile)]);
+        (observed - by_chance) / (1.0 - by_chance)
     }
 
     pub(super) fn by_track(&self) -> Tally<u32> {
         let mut tally = Tally::default();
-        self.contexts.iter().for_each(|&(context, value)| tally.add(context.track, value));
+        for &(context, value) in &self.contexts {
+            tally.add(context.track, value);
+        }
         tally
     }
 
     pub(super) fn lines(&self, profile: &Profile) -> Tally<LabelId> {
         let mut tally = Tally::default();
-        self.stacks.0.iter().for_each(|(&node, &value)| tally.add(profile.forest.label(node, &Axis::Line), value));
+        for (&node, &value) in &self.stacks.0 {
+            tally.add(profile.forest.label(node, &Axis::Line), value);
+        }
         tally
     }
 
@@ -114,10 +143,9 @@ impl Usage<'_> {
 
     fn spread(&self, profile: &Profile, ranks: &BTreeSet<i64>) -> Option<RankSpread> {
         let mut tally = Tally(ranks.iter().map(|&rank| (rank, 0)).collect());
-        self.contexts
-            .iter()
-            .filter_map(|&(it, value)| Some((profile.track(it).rank?, value)))
-            .for_each(|(rank, value)| tally.add(rank, value));
+        for (rank, value) in self.contexts.iter().filter_map(|&(it, value)| Some((profile.track(it).rank?, value))) {
+            tally.add(rank, value);
+        }
         let [(costliest, most), .., (_, least)] = tally.ranked()[..] else { return None };
         Some(RankSpread {
             ranks: ranks.len(),
@@ -141,6 +169,7 @@ impl Usage<'_> {
         let [local, remote] = [access::LOCAL, access::REMOTE].map(|name| localities.0.get(name).copied().unwrap_or(0));
         let first_touch = |touches: &Usage| FirstTouch {
             faults: touches.total,
+            time: None,
             threads: touches.threads(profile, DETAIL_ROWS),
             path: touches.stacks.top().map(|node| profile.places(node)).unwrap_or_default(),
         };
@@ -150,6 +179,8 @@ impl Usage<'_> {
             storage: by(access::STORAGE).top(),
             size: by(access::SIZE).top().and_then(|size| size.parse().ok()),
             path: self.contexts.first().filter(|_| is_known).map(|(it, _)| profile.places(it.data)).unwrap_or_default(),
+            peak: None,
+            placed: self.placed(profile),
             local,
             remote,
             fields: shares(&by(access::FIELD)),

@@ -11,98 +11,162 @@ use std::thread::{self, JoinHandle};
 use ascribe_linux::Pid;
 use ascribe_linux::perf::{Event, EventSpec};
 
-use super::Measure;
+use super::batch::Measure;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Plan {
+pub struct Plan {
     pub spec: EventSpec,
     pub measure: Measure,
-    pub is_fine_gear: bool,
+    pub is_fast_timer: bool,
+}
+
+impl Plan {
+    fn is_same(&self, other: &Self) -> bool {
+        self.measure == other.measure && self.is_fast_timer == other.is_fast_timer
+    }
 }
 
 /// One opened event.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Opened {
+pub struct Opened {
     pub id: u64,
     pub tid: Pid,
     pub measure: Measure,
     pub fixed_period: Option<u64>,
+    /// Its thread was being attached, and so may have inherited the same event as well.
+    pub may_be_doubled: bool,
 }
 
-/// Descriptors that stay open, in the main table, for as long as any group lives.
-#[derive(Clone)]
-pub(super) struct Outputs {
-    /// With their CPUs.
-    pub rings: Vec<(u32, RawFd)>,
+/// Where one CPU's events write. The descriptors stay open, in the main table, for as long as any group lives.
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub cpu: u32,
+    pub ring: RawFd,
     pub program: Option<RawFd>,
+    /// For events whose samples only perf can take.
+    pub chain_program: Option<RawFd>,
 }
 
-pub(super) enum Request {
-    Enable { fine_gear: bool, enabled: bool },
-    CountLost(Plan),
+impl Output {
+    pub fn connect(&self, event: &Event, measure: Measure) -> io::Result<()> {
+        // SAFETY: the sampler drops whatever holds events before its rings and its programs.
+        let borrow = |fd: RawFd| unsafe { BorrowedFd::borrow_raw(fd) };
+        event.write_to(borrow(self.ring))?;
+        let program = match measure {
+            Measure::CpuTime => self.program,
+            Measure::FirstPeriods | Measure::FirstTouch | Measure::Counter(_) => self.chain_program,
+            Measure::Load | Measure::Breakpoint => None,
+        };
+        program.map_or(Ok(()), |program| event.run_program(borrow(program)))
+    }
 }
 
-pub(super) struct Group {
+pub fn descriptors(outputs: &[Output]) -> Vec<RawFd> {
+    outputs.iter().flat_map(|output| [Some(output.ring), output.program, output.chain_program]).flatten().collect()
+}
+
+#[derive(Clone, Copy)]
+pub enum Request {
+    Enable {
+        fast_timer: bool,
+        enabled: bool,
+    },
+    CountLost {
+        plan: Plan,
+        cpu: u32,
+    },
+    /// Zero if no thread has any of the events any more.
+    CountLiving,
+}
+
+struct Held {
+    event: Event,
+    plan: Plan,
+    cpu: u32,
+    opened: Opened,
+}
+
+pub struct Group {
+    pub ids: Vec<u64>,
     requests: Option<Sender<Request>>,
     answers: Receiver<u64>,
     holder: Option<JoinHandle<()>>,
 }
 
-fn open_all(plans: &[Plan], tids: &[Pid], outputs: &Outputs) -> io::Result<Vec<(Event, Plan, Opened)>> {
-    // SAFETY: the sampler drops its groups before its rings and its program.
-    let borrow = |fd: RawFd| unsafe { BorrowedFd::borrow_raw(fd) };
+fn open_one(plan: Plan, tid: Pid, output: &Output) -> io::Result<Held> {
+    let event = Event::open(&plan.spec, tid, output.cpu)?;
+    output.connect(&event, plan.measure)?;
+    let fixed_period = plan.spec.fixed_period();
+    let opened = Opened { id: event.id()?, tid, measure: plan.measure, fixed_period, may_be_doubled: false };
+    Ok(Held { event, plan, cpu: output.cpu, opened })
+}
+
+/// A processor with two kinds of core has a PMU for each, whose events open only on its own.
+pub fn is_for_other_cores(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::ENOENT)
+}
+
+fn open_all(plans: &[Plan], tids: &[Pid], outputs: &[Output]) -> io::Result<Vec<Held>> {
     let mut events = Vec::new();
-    for &tid in tids {
-        for (&(cpu, ring), &plan) in outputs.rings.iter().flat_map(|ring| plans.iter().map(move |plan| (ring, plan))) {
-            let event = match Event::open(&plan.spec, tid, cpu) {
-                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => break,
-                // The event is for another kind of core.
-                Err(error) if error.raw_os_error() == Some(libc::ENOENT) && plan.measure == Measure::Load => continue,
-                result => result?,
-            };
-            event.write_to(borrow(ring))?;
-            if let Some(program) = outputs.program.filter(|_| plan.measure == Measure::CpuTime) {
-                event.run_program(borrow(program))?;
+    'threads: for &tid in tids {
+        for output in outputs {
+            for &plan in plans {
+                match open_one(plan, tid, output) {
+                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => continue 'threads,
+                    Err(error)
+                        if is_for_other_cores(&error)
+                            && matches!(plan.measure, Measure::Load | Measure::Counter(_)) => {}
+                    result => events.push(result?),
+                }
             }
-            let opened = Opened { id: event.id()?, tid, measure: plan.measure, fixed_period: plan.spec.fixed_period() };
-            events.push((event, plan, opened));
         }
     }
     Ok(events)
 }
 
-fn serve(events: &[(Event, Plan, Opened)], request: Request) -> u64 {
-    match request {
-        Request::Enable { fine_gear, enabled } => {
-            let chosen = events.iter().filter(|(_, plan, _)| plan.is_fine_gear == fine_gear);
-            chosen.filter(|(event, ..)| event.set_enabled(enabled).is_ok()).count() as u64
+fn serve(events: &[Held], request: Request) -> u64 {
+    let mut count = 0;
+    for held in events {
+        match request {
+            Request::Enable { fast_timer, enabled } if held.plan.is_fast_timer == fast_timer => {
+                let _ = held.event.set_enabled(enabled);
+            }
+            Request::CountLost { plan, cpu } if held.cpu == cpu && held.plan.is_same(&plan) => {
+                count += held.event.lost()
+            }
+            Request::CountLiving if count == 0 && !held.event.has_ended() => count = 1,
+            _ => {}
         }
-        Request::CountLost(of) => events
-            .iter()
-            .filter(|(_, plan, _)| (plan.measure, plan.is_fine_gear) == (of.measure, of.is_fine_gear))
-            .map(|(event, ..)| event.lost())
-            .sum(),
     }
+    count
 }
 
 impl Group {
     /// A thread that has ended meanwhile is skipped.
-    pub fn open(plans: &[Plan], tids: &[Pid], outputs: &Outputs, own_table: bool) -> io::Result<(Self, Vec<Opened>)> {
-        let (plans, tids, outputs) = (plans.to_vec(), tids.to_vec(), outputs.clone());
+    pub fn open(plans: &[Plan], tids: &[Pid], outputs: &[Output], own_table: bool) -> io::Result<(Self, Vec<Opened>)> {
+        let (plans, tids, outputs) = (plans.to_vec(), tids.to_vec(), outputs.to_vec());
         let ((requests, requested), (answer, answers), (report, reported)) = (channel(), channel(), channel());
         let hold = move || {
-            // SAFETY: the events never leave this thread, and the outputs were open before.
-            let table = if own_table { unsafe { ascribe_linux::unshare_descriptors() } } else { Ok(()) };
-            match table.and_then(|()| open_all(&plans, &tids, &outputs)) {
+            if own_table {
+                // Without one the events may still fit, and otherwise the error names the limit on open files.
+                // SAFETY: the events never leave this thread, and the outputs were open before.
+                let _ = unsafe { ascribe_linux::unshare_descriptors(&descriptors(&outputs)) };
+            }
+            match open_all(&plans, &tids, &outputs) {
                 Ok(events) => {
-                    let _ = report.send(Ok(events.iter().map(|(.., opened)| *opened).collect()));
-                    let _ = requested.into_iter().try_for_each(|request| answer.send(serve(&events, request)));
+                    let _ = report.send(Ok(events.iter().map(|held| held.opened).collect()));
+                    for request in requested {
+                        let _ = answer.send(serve(&events, request));
+                    }
                 }
                 Err(error) => drop(report.send(Err(error))),
             }
         };
         let holder = Some(thread::Builder::new().name("ascribe-events".into()).spawn(hold)?);
-        Ok((Self { requests: Some(requests), answers, holder }, reported.recv().map_err(io::Error::other)??))
+        let mut group = Self { ids: Vec::new(), requests: Some(requests), answers, holder };
+        let opened: Vec<Opened> = reported.recv().map_err(io::Error::other)??;
+        group.ids = opened.iter().map(|it| it.id).collect();
+        Ok((group, opened))
     }
 
     pub fn ask(&self, request: Request) -> u64 {

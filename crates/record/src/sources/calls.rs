@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use ascribe_calls::{Arena, Builder, Callee, Config, ContextTrees, Mergers, Names, SiteTrees};
+use ascribe_calls::{Arena, Builder, Callee, Config, ContextTrees, Mergers, SiteTrees};
 use ascribe_linux::{Pid, clock};
-use ascribe_model::{Diagnostic, Metric, Role, Track, Unit, metric};
+use ascribe_model::{Metric, Track, Unit, metric};
+use ascribe_native::RawFrame;
 
-use super::Source;
-use crate::decode::World;
-use crate::naming::{Purpose, Reading};
-use crate::{Options, SECOND};
+use super::source::Source;
+use crate::options::Options;
+use crate::process::{Process, ProcessKey, ProcessTable};
+use crate::sink::{Functions, Purpose, Reading, Sink};
+use crate::time::SECOND;
+use crate::unwind::Trace;
 
 /// A reading takes time in proportion to the nodes, so large trees are read less often.
 const REST_PER_NODE: u64 = 20_000;
@@ -20,9 +23,8 @@ const NOT_COUNTED_IN_JAVA: [&str; 3] = [
     "The classes that the JVM generates for lambdas and method handles, and all calls before the JVM is up.",
 ];
 const NOT_COUNTED_IN_NATIVE_CODE: &str = "Functions that were built without -finstrument-functions.";
-const SHARED_TRACK: &str = "[later threads]";
 
-pub(super) struct Calls {
+pub struct Calls {
     metric: Metric,
     config: Config,
     /// The calls before the first poll are then left out.
@@ -32,20 +34,64 @@ pub(super) struct Calls {
 }
 
 struct Followed {
-    pid: Pid,
+    process: ProcessKey,
+    arena: Arc<Arena>,
     mergers: Option<Mergers>,
-    /// The one to be sent next.
-    reading: Reading,
-    /// By their numbers in the arena. The first is the main thread.
-    threads: Vec<CountingThread>,
-    methods_seen: u32,
+    read_at: u64,
+    /// By the threads' numbers in the arena.
+    tracks: Vec<Track>,
+    /// Those found since the last reading.
+    functions: Functions,
+    functions_seen: u32,
 }
 
-struct CountingThread {
-    tid: Pid,
-    started_at: u64,
-    /// Empty unless the JVM gave it one.
-    java_name: String,
+fn arena_of(process: &Process) -> Option<&Arc<Arena>> {
+    process.agent.as_ref()?.channel.arena()
+}
+
+impl Followed {
+    fn living_process<'a>(&self, processes: &'a ProcessTable) -> Option<&'a Process> {
+        processes.by_key(self.process).filter(|it| arena_of(it).is_some_and(|arena| Arc::ptr_eq(arena, &self.arena)))
+    }
+
+    fn start_mergers(&mut self, builder: Builder) {
+        if self.mergers.is_none() && self.arena.packets().is_in_use() {
+            self.mergers = match builder {
+                Builder::Tree => None,
+                Builder::Packets => Some(Mergers::start::<ContextTrees>(&self.arena)),
+                Builder::Sites => Some(Mergers::start::<SiteTrees>(&self.arena)),
+            };
+        }
+    }
+
+    /// Takes what only a living process can tell. An entry that is incomplete holds up later ones, unless this `is_last`.
+    fn learn(&mut self, process: &Process, is_last: bool, sink: &mut Sink) {
+        let Some(agent) = &process.agent else { return };
+        for (number, counting) in agent.counting_threads.iter().enumerate() {
+            match self.tracks.get_mut(number) {
+                Some(known) if known.id == counting.track.id && known.revision >= counting.track.revision => {}
+                Some(known) => known.clone_from(&counting.track),
+                None => self.tracks.push(counting.track.clone()),
+            }
+        }
+        let (names, now) = (self.arena.names(), clock::monotonic());
+        let mut frames = Vec::new();
+        for number in self.functions_seen + 1..=agent.mapped_functions {
+            match names.callee(number) {
+                Some(Callee::Function(address)) => {
+                    let place = process.snapshot.locate(address, now);
+                    self.functions.insert(number, place);
+                    frames.extend(place.map(|(module, address)| RawFrame::Native { module, address }));
+                }
+                None if !is_last => break,
+                _ => {}
+            }
+            self.functions_seen = number;
+        }
+        if !frames.is_empty() {
+            sink.early_traces.push(Arc::new(Trace { frames, ..Trace::default() }));
+        }
+    }
 }
 
 impl Calls {
@@ -54,131 +100,75 @@ impl Calls {
         Self { metric, config, is_delayed: !options.delay.is_zero(), followed: Vec::new(), has_counted: false }
     }
 
-    fn follow(&mut self, pid: Pid, arena: Arc<Arena>, world: &mut World) {
-        let since = world.processes[&pid].started_at.max(world.began.unwrap_or(0));
-        let reading = Reading::new(arena, self.config.filter.clone(), self.metric.id, since);
-        let mut followed = Followed { pid, mergers: None, reading, threads: Vec::new(), methods_seen: 0 };
-        followed.add_thread(pid, String::new(), world);
+    fn read(&self, followed: &mut Followed, purpose: Purpose, sink: &mut Sink) {
+        let until = clock::monotonic();
+        sink.readings.push(Reading {
+            arena: followed.arena.clone(),
+            purpose,
+            since: followed.read_at,
+            until,
+            tracks: followed.tracks.clone(),
+            functions: std::mem::take(&mut followed.functions),
+            filter: self.config.filter.clone(),
+            metric: self.metric.id,
+        });
+        followed.read_at = until;
+    }
+
+    fn follow(&mut self, process: &Process, arena: &Arc<Arena>, began: u64, sink: &mut Sink) {
+        let mut followed = Followed {
+            process: process.key(),
+            arena: arena.clone(),
+            mergers: None,
+            read_at: process.key().started_at.max(began),
+            tracks: vec![Track::clone(process.track())],
+            functions: Functions::default(),
+            functions_seen: 0,
+        };
         if self.is_delayed {
-            followed.send(Purpose::Skip, world);
+            self.read(&mut followed, Purpose::Skip, sink);
         }
         self.followed.push(followed);
     }
 
-    /// Finds new arenas, and learns from each what only its process can tell. Lets go of those whose process has ended.
-    fn update(&mut self, world: &mut World) {
-        for (pid, arena) in world.arenas() {
-            if !self.followed.iter().any(|followed| Arc::ptr_eq(&followed.reading.arena, &arena)) {
-                self.follow(pid, arena, world);
+    /// Finds new arenas, and lets go of those whose process has ended.
+    fn update(&mut self, processes: &ProcessTable, sink: &mut Sink) {
+        for process in processes.iter() {
+            if let Some(arena) = arena_of(process)
+                && !self.followed.iter().any(|followed| Arc::ptr_eq(&followed.arena, arena))
+            {
+                self.follow(process, arena, processes.began.unwrap_or(0), sink);
             }
         }
         self.is_delayed = false;
-        let living = world.arenas();
         for mut followed in std::mem::take(&mut self.followed) {
-            let is_living = living.iter().any(|(_, arena)| Arc::ptr_eq(arena, &followed.reading.arena));
-            if is_living {
-                followed.learn(false, world);
+            if let Some(process) = followed.living_process(processes) {
+                followed.learn(process, false, sink);
                 followed.start_mergers(self.config.builder);
                 self.followed.push(followed);
             } else {
-                self.end(followed, false, world);
+                self.end(followed, processes, sink);
             }
         }
     }
 
-    fn end(&mut self, mut followed: Followed, is_living: bool, world: &mut World) {
+    fn end(&mut self, mut followed: Followed, processes: &ProcessTable, sink: &mut Sink) {
         followed.start_mergers(self.config.builder);
-        drop(followed.mergers.take());
-        if is_living {
-            followed.learn(true, world);
+        followed.mergers = None;
+        if let Some(process) = followed.living_process(processes) {
+            followed.learn(process, true, sink);
         }
-        let names = followed.reading.arena.names();
+        let names = followed.arena.names();
         self.has_counted |= names.last_thread() > 0;
         let gaps = match names.callee(1) {
             Some(Callee::Method { .. }) => &NOT_COUNTED_IN_JAVA[..],
             Some(Callee::Function(_)) => &[NOT_COUNTED_IN_NATIVE_CODE],
             None => &[],
         };
-        gaps.iter().for_each(|&gap| world.out.note(Diagnostic::info("not-counted", gap)));
-        followed.send(Purpose::Last, world);
-    }
-}
-
-impl Followed {
-    fn start_mergers(&mut self, builder: Builder) {
-        let arena = &self.reading.arena;
-        if self.mergers.is_none() && arena.packets().is_in_use() {
-            self.mergers = match builder {
-                Builder::Tree => None,
-                Builder::Packets => Some(Mergers::start::<ContextTrees>(arena)),
-                Builder::Sites => Some(Mergers::start::<SiteTrees>(arena)),
-            };
+        for gap in gaps {
+            sink.notes.info("not-counted", gap);
         }
-    }
-
-    fn add_thread(&mut self, tid: Pid, java_name: String, world: &mut World) {
-        let thread = world.thread(self.pid, tid, clock::monotonic());
-        self.threads.push(CountingThread { tid, started_at: thread.started_at, java_name });
-        self.reading.tracks.push(thread.track.clone());
-    }
-
-    /// All of a process's shared trees have one track, which is no thread's.
-    fn add_shared_tree(&mut self) {
-        let (main, started_at) = (self.reading.tracks[0].clone(), self.threads[0].started_at);
-        let id = Track::id_of(&main.host, SHARED_TRACK, main.pid, 0, started_at as i64);
-        self.threads.push(CountingThread { tid: 0, started_at, java_name: String::new() });
-        self.reading.tracks.push(Track { id, tid: 0, name: SHARED_TRACK.into(), role: Role::Application, ..main });
-    }
-
-    /// An entry that is incomplete holds up later ones, unless this `is_last`.
-    fn learn(&mut self, is_last: bool, world: &mut World) {
-        let arena = self.reading.arena.clone();
-        let names = arena.names();
-        for number in self.threads.len() as u32..=names.last_thread() {
-            let Some((tid, name)) = names.thread(number).or(is_last.then(Default::default)) else { break };
-            match tid {
-                0 => self.add_thread(self.pid, name, world),
-                Names::SHARED_TID => self.add_shared_tree(),
-                _ => self.add_thread(world.outer_id(self.pid, tid), name, world),
-            }
-        }
-        let mut has_mappings = false;
-        for number in self.methods_seen + 1..=names.last_method() {
-            match names.callee(number) {
-                Some(Callee::Function(address)) => {
-                    if !std::mem::replace(&mut has_mappings, true) {
-                        world.refresh_mappings(self.pid);
-                    }
-                    self.reading.functions.insert(number, world.locate(self.pid, address));
-                }
-                None if !is_last => break,
-                _ => {}
-            }
-            self.methods_seen = number;
-        }
-        self.refresh_tracks(world);
-    }
-
-    /// Threads are renamed after their first call.
-    fn refresh_tracks(&mut self, world: &mut World) {
-        let Some(process) = world.processes.get_mut(&self.pid) else { return };
-        for (known, track) in self.threads.iter().zip(&mut self.reading.tracks) {
-            let thread = process.threads.get_mut(&known.tid).filter(|thread| thread.started_at == known.started_at);
-            let Some(thread) = thread else { continue };
-            if !known.java_name.is_empty() && thread.may_have_longer_name() {
-                thread.set_java_name(&known.java_name);
-            }
-            if thread.track.revision > track.revision {
-                track.clone_from(&thread.track);
-            }
-        }
-    }
-
-    fn send(&mut self, purpose: Purpose, world: &mut World) {
-        let now = clock::monotonic();
-        let functions = std::mem::take(&mut self.reading.functions);
-        world.out.readings.push(Reading { purpose, until: now, functions, ..self.reading.clone() });
-        self.reading.since = now;
+        self.read(&mut followed, Purpose::Last, sink);
     }
 }
 
@@ -187,28 +177,29 @@ impl Source for Calls {
         vec![self.metric.clone()]
     }
 
-    fn poll(&mut self, world: &mut World) {
-        self.update(world);
-        let now = clock::monotonic();
-        for followed in &mut self.followed {
-            let rest = (followed.reading.arena.taken_nodes().len() as u64 * REST_PER_NODE).max(SECOND);
-            if now >= followed.reading.since + rest {
-                followed.send(Purpose::Interim, world);
+    fn poll(&mut self, processes: &ProcessTable, sink: &mut Sink) {
+        self.update(processes, sink);
+        let mut all = std::mem::take(&mut self.followed);
+        for followed in &mut all {
+            let rest = (followed.arena.taken_nodes().len() as u64 * REST_PER_NODE).max(SECOND);
+            if clock::monotonic() >= followed.read_at + rest {
+                self.read(followed, Purpose::Interim, sink);
             }
         }
+        self.followed = all;
     }
 
-    fn settle(&mut self, _pid: Pid, world: &mut World) {
-        self.update(world);
+    fn settle(&mut self, _: Pid, processes: &ProcessTable, sink: &mut Sink) {
+        self.update(processes, sink);
     }
 
-    fn finish(&mut self, world: &mut World) {
+    fn finish(&mut self, processes: &ProcessTable, sink: &mut Sink) {
         for followed in std::mem::take(&mut self.followed) {
-            self.end(followed, true, world);
+            self.end(followed, processes, sink);
         }
-        if !self.has_counted && !world.command_lacks_agent() {
+        if !self.has_counted && !processes.command_lacks_agent() {
             let message = "no calls were counted: -e calls needs a JVM, or a dynamically linked program that was built with -finstrument-functions";
-            world.warn("no-calls", message);
+            sink.notes.warn("no-calls", message);
         }
     }
 }

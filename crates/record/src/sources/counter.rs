@@ -1,12 +1,16 @@
 //! Any perf event, as a metric of its own name.
 
-use ascribe_model::{Metric, Unit, marker};
+use std::sync::Arc;
 
-use super::{Observation, Observed, Source};
+use ascribe_model::{Metric, Track, Unit};
+
+use super::source::Source;
 use crate::capture::Measure;
-use crate::decode::{Code, Entry, World};
+use crate::process::{Cause, Event, Loss, ProcessSnapshot};
+use crate::sink::{Code, Entry, Sink};
+use crate::unwind::Unwound;
 
-pub(super) struct Counter {
+pub struct Counter {
     metric: Metric,
     index: usize,
 }
@@ -23,17 +27,19 @@ impl Source for Counter {
         vec![self.metric.clone()]
     }
 
-    fn observe(&mut self, &Observation { time, pid, tid, ref what }: &Observation, world: &mut World) {
-        let sample = |count, code| Entry::sample(time, self.metric.id, count, code);
-        let entry = match *what {
-            Observed::Counter { ref trace, source, count } if source == self.index => {
-                sample(count, Code::Stack(trace.clone()))
-            }
-            Observed::Lost { measure, samples, weight } if measure == Measure::Counter(self.index) => {
-                Entry { samples, ..sample(weight, Code::Marker(marker::LOST)) }
-            }
-            _ => return,
-        };
-        world.emit(pid, tid, entry);
+    fn on_sample(&mut self, Unwound { sample, trace, .. }: &Unwound, _: &ProcessSnapshot, sink: &mut Sink) {
+        if let Cause::Counter { source, count } = sample.cause
+            && source == self.index
+        {
+            sink.emit(&sample.track, Entry::sample(sample.time, self.metric.id, count, Code::Stack(trace.clone())));
+        }
+    }
+
+    fn on_event(&mut self, _: u64, track: &Arc<Track>, event: &Event, _: &ProcessSnapshot, sink: &mut Sink) {
+        if let Event::Lost { kind, samples, weight, during } = event
+            && *kind == Loss::Of(Measure::Counter(self.index))
+        {
+            sink.emit(track, Entry::lost(during, self.metric.id, *weight, *samples));
+        }
     }
 }

@@ -1,27 +1,33 @@
 //! `-e cpu`
 
-use ascribe_model::{Metric, Unit, marker, metric};
+use std::sync::Arc;
 
-use super::{Observation, Observed, Source};
+use ascribe_model::{Id, Metric, Track, Unit, metric};
+
+use super::source::Source;
 use crate::capture::Measure;
-use crate::decode::{Code, Entry, World};
+use crate::process::{Cause, Event, Loss, ProcessSnapshot};
+use crate::sink::{Code, Entry, Sink};
+use crate::unwind::Unwound;
 
-pub(super) struct Cpu(Metric);
+pub struct Cpu(Metric);
 
-pub(super) fn metric() -> Metric {
+pub fn metric() -> Metric {
     Metric::new(metric::CPU, Unit::Nanoseconds)
 }
 
-/// The entry of an observation of CPU time, for `wall` too.
-pub(super) fn entry(observation: &Observation, metric: &Metric) -> Option<Entry> {
-    let sample = |weight, code| Entry::sample(observation.time, metric.id, weight, code);
-    match observation.what {
-        Observed::Cpu { ref trace, weight } => Some(sample(weight, Code::Stack(trace.clone()))),
-        Observed::Lost { measure: Measure::CpuTime, samples, weight: weight @ 1.. } => {
-            Some(Entry { samples, ..sample(weight, Code::Marker(marker::LOST)) })
-        }
-        _ => None,
-    }
+/// None unless it is a sample of CPU time.
+pub fn sampled(Unwound { sample, trace, .. }: &Unwound, metric: Id) -> Option<Entry> {
+    let Cause::Cpu { weight } = sample.cause else { return None };
+    Some(Entry::sample(sample.time, metric, weight, Code::Stack(trace.clone())))
+}
+
+/// None unless it is a loss of CPU time.
+pub fn lost(event: &Event, metric: Id) -> Option<Entry> {
+    let Event::Lost { kind: Loss::Of(Measure::CpuTime), samples, weight: weight @ 1.., during } = event else {
+        return None;
+    };
+    Some(Entry::lost(during, metric, *weight, *samples))
 }
 
 impl Cpu {
@@ -35,9 +41,15 @@ impl Source for Cpu {
         vec![self.0.clone()]
     }
 
-    fn observe(&mut self, observation: &Observation, world: &mut World) {
-        if let Some(entry) = entry(observation, &self.0) {
-            world.emit(observation.pid, observation.tid, entry);
+    fn on_sample(&mut self, unwound: &Unwound, _: &ProcessSnapshot, sink: &mut Sink) {
+        if let Some(entry) = sampled(unwound, self.0.id) {
+            sink.emit(&unwound.sample.track, entry);
+        }
+    }
+
+    fn on_event(&mut self, _: u64, track: &Arc<Track>, event: &Event, _: &ProcessSnapshot, sink: &mut Sink) {
+        if let Some(entry) = lost(event, self.0.id) {
+            sink.emit(track, entry);
         }
     }
 }

@@ -1,27 +1,55 @@
-//! `-e lock`: time spent waiting for monitors and parked locks, as the agent measures it.
+//! `-e lock`: time spent waiting for monitors and parked locks, as the agent measures it, and who held them.
 
-use ascribe_model::{Metric, Unit, metric};
+use std::sync::Arc;
 
-use super::{Observation, Observed, Source};
-use crate::decode::{Code, Detail, Entry, World};
+use ascribe_model::{IdHasher, Metric, Track, Unit, marker, metric};
 
-pub(super) struct Lock(Metric);
+use super::source::Source;
+use crate::process::{Cause, Event, Loss, ProcessSnapshot};
+use crate::sink::{Code, Detail, Entry, Sink};
+use crate::unwind::Unwound;
+
+pub struct Lock {
+    waited: Metric,
+    holder: Metric,
+}
 
 impl Lock {
     pub fn new() -> Self {
-        Self(Metric::new(metric::LOCK, Unit::Nanoseconds))
+        let [waited, holder] = [metric::LOCK, metric::LOCK_HOLDER].map(|name| Metric::new(name, Unit::Nanoseconds));
+        Self { waited, holder }
     }
 }
 
 impl Source for Lock {
     fn metrics(&self) -> Vec<Metric> {
-        vec![self.0.clone()]
+        vec![self.waited.clone(), self.holder.clone()]
     }
 
-    fn observe(&mut self, &Observation { time, pid, tid, ref what }: &Observation, world: &mut World) {
-        if let Observed::Lock { trace, class, duration, weight } = what {
-            let entry = Entry::sample(time, self.0.id, *weight, Code::JavaStack(trace.clone()));
-            world.emit(pid, tid, Entry { duration: Some(*duration), ..entry }.with(Detail::Class(class.clone())));
+    fn on_sample(&mut self, Unwound { sample, trace, .. }: &Unwound, _: &ProcessSnapshot, sink: &mut Sink) {
+        if let Cause::Lock { class, duration, weight } = &sample.cause {
+            let entry = Entry::sample(sample.time, self.waited.id, *weight, Code::JavaStack(trace.clone()));
+            sink.emit(&sample.track, Entry { duration: Some(*duration), ..entry }.with(Detail::Class(class.clone())));
+        }
+    }
+
+    fn on_event(&mut self, time: u64, track: &Arc<Track>, event: &Event, _: &ProcessSnapshot, sink: &mut Sink) {
+        match event {
+            Event::Lost { kind: Loss::Locks, samples, weight, during } => {
+                sink.emit(track, Entry::lost(during, self.waited.id, *weight, *samples));
+            }
+            Event::Holder { class, thread, frames, weight } => {
+                let code =
+                    if frames.is_empty() { Code::Marker(marker::NO_HOLDER) } else { Code::Frames(frames[..].into()) };
+                // Of the holder, only the name is known.
+                let id = IdHasher::new("holder").number(track.id.0).text(thread).finish();
+                let track = Arc::new(Track { id, tid: 0, name: thread.clone(), ..Track::clone(track) });
+                sink.emit(
+                    &track,
+                    Entry::sample(time, self.holder.id, *weight, code).with(Detail::Class(class.clone())),
+                );
+            }
+            _ => {}
         }
     }
 }

@@ -5,17 +5,20 @@ use std::sync::Arc;
 
 use ascribe_linux::proc::{self, ThreadFiles};
 use ascribe_linux::{Pid, clock};
-use ascribe_model::{Id, Metric, Unit, marker, metric, state};
+use ascribe_model::{Id, Metric, Track, Unit, marker, metric, state};
 use rustc_hash::FxHashMap;
 
-use super::{Source, Timer, cpu, wall};
-use crate::decode::{Code, Detail, Entry, World};
-use crate::session::Shared;
-use crate::start::Setting;
-use crate::{MILLISECOND, Options, SourceKind};
+use super::source::Source;
+use super::{cpu, wall};
+use crate::options::{Options, SourceKind};
+use crate::process::{ProcessTable, Thread};
+use crate::setup::{Setup, Status};
+use crate::sink::{Code, Detail, Entry, Sink};
+use crate::time::{MILLISECOND, Timer};
 
 const POLL_EVERY: u64 = 200 * MILLISECOND;
-/// Of the threads that had no sample, this many are read each time, those that have waited longest first.
+/// Of the threads that had no sample and have not been read for this long, the few that have waited longest are read.
+const QUIET_POLL_EVERY: u64 = 2000 * MILLISECOND;
 const QUIET_PER_POLL: usize = 32;
 
 #[derive(Clone, Copy, Default)]
@@ -25,11 +28,11 @@ struct Reading {
     kernel: u64,
 }
 
-pub(super) struct Scheduler {
+pub struct Scheduler {
     runnable: Metric,
     /// The metrics that get `[kernel]` events.
     kernel_metrics: Vec<(Id, Detail)>,
-    shared: Arc<Shared>,
+    status: Arc<Status>,
     timer: Timer,
     /// By process and thread, since a thread keeps its counters through an `exec`.
     readings: FxHashMap<(Pid, Pid), Reading>,
@@ -40,54 +43,57 @@ pub(super) struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(options: &Options, setting: &Setting, shared: &Arc<Shared>) -> Self {
+    pub fn new(options: &Options, setup: &Setup, status: &Arc<Status>) -> Self {
         let on_cpu = [
             (SourceKind::Cpu, cpu::metric().id, Detail::None),
             (SourceKind::Wall, wall::metric().id, Detail::State(state::RUNNING)),
         ];
-        let unsampled = on_cpu.into_iter().filter(|(source, ..)| !setting.sees_kernel && options.has(source));
+        let unsampled = on_cpu.into_iter().filter(|(source, ..)| !setup.sees_kernel && options.has(source));
         Self {
             runnable: Metric::new(metric::RUNNABLE, Unit::Nanoseconds),
             kernel_metrics: unsampled.map(|(_, metric, detail)| (metric, detail)).collect(),
-            shared: shared.clone(),
+            status: status.clone(),
             timer: Timer::new(POLL_EVERY),
             readings: FxHashMap::default(),
-            counted_from: setting.began.map(|_| 0),
-            kernel_accounted: setting.began.map(|_| 0),
+            counted_from: setup.began.map(|_| 0),
+            kernel_accounted: setup.began.map(|_| 0),
         }
     }
 
-    fn emit_kernel(&mut self, world: &mut World, files: ThreadFiles, (from, to): (u64, u64), time: u64) {
+    fn emit_kernel(&mut self, track: &Arc<Track>, from: u64, to: u64, time: u64, sink: &mut Sink) {
+        if time == 0 {
+            return;
+        }
         self.kernel_accounted = self.kernel_accounted.map(|accounted| accounted + time);
-        for (metric, detail) in self.kernel_metrics.iter().filter(|_| time > 0) {
-            world.emit(
-                files.pid,
-                files.tid,
+        for (metric, detail) in &self.kernel_metrics {
+            sink.emit(
+                track,
                 Entry::counted(from, to, *metric, time, Code::Marker(marker::KERNEL)).with(detail.clone()),
             );
         }
     }
 
-    fn read(&mut self, world: &mut World, files: ThreadFiles) -> Option<()> {
-        let thread = world.processes.get(&files.pid)?.threads.get(&files.tid)?;
-        let kernel = if self.kernel_metrics.is_empty() { 0 } else { files.stat()?.kernel_cpu };
+    fn read(&mut self, files: ThreadFiles, thread: &Thread, sink: &mut Sink) {
+        let mut kernel = 0;
+        if !self.kernel_metrics.is_empty() {
+            let Some(stat) = files.stat() else { return };
+            kernel = stat.kernel_cpu;
+        }
         let now = Reading { time: clock::monotonic(), runnable: files.schedule().unwrap_or_default().runnable, kernel };
         let is_new = self.counted_from.is_some_and(|from| thread.started_at > from);
         let first = if is_new { Reading { time: thread.started_at, ..Reading::default() } } else { now };
         let then = self.readings.insert((files.pid, files.tid), now).unwrap_or(first);
         if now.runnable > then.runnable {
-            let entry = Entry::counted(
-                then.time,
-                now.time,
-                self.runnable.id,
-                now.runnable - then.runnable,
-                Code::Marker(marker::RUNNABLE),
-            );
-            world.emit(files.pid, files.tid, entry);
+            let waited = now.runnable - then.runnable;
+            let entry = Entry::counted(then.time, now.time, self.runnable.id, waited, Code::Marker(marker::RUNNABLE));
+            sink.emit(&thread.track, entry);
         }
-        self.emit_kernel(world, files, (then.time, now.time), now.kernel.saturating_sub(then.kernel));
-        Some(())
+        self.emit_kernel(&thread.track, then.time, now.time, now.kernel.saturating_sub(then.kernel), sink);
     }
+}
+
+fn kernel_cpu_with_children(pid: Pid) -> Option<u64> {
+    proc::stat(pid).map(|stat| stat.kernel_cpu + stat.children_kernel_cpu)
 }
 
 impl Source for Scheduler {
@@ -95,48 +101,53 @@ impl Source for Scheduler {
         vec![self.runnable.clone()]
     }
 
-    fn poll(&mut self, world: &mut World) {
+    fn poll(&mut self, processes: &ProcessTable, sink: &mut Sink) {
         let Some(now) = self.timer.due() else { return };
         let is_baseline = self.counted_from.is_none();
-        let (mut busy, mut quiet, mut kept) = (Vec::new(), Vec::new(), FxHashMap::default());
-        for process in world.processes.values() {
-            for (&tid, thread) in process.threads.iter().filter(|(_, thread)| thread.ended_at.is_none()) {
-                let files = ThreadFiles { pid: process.pid, tid };
-                let reading = self.readings.remove(&(files.pid, tid));
-                kept.extend(reading.map(|reading| ((files.pid, tid), reading)));
-                let read_at = reading.map_or(0, |reading| reading.time);
-                if is_baseline || thread.sampled_at > read_at { busy.push(files) } else { quiet.push((read_at, files)) }
+        let is_living = |&(pid, tid): &(Pid, Pid)| {
+            processes.get(pid).and_then(|process| process.threads.get(&tid)).is_some_and(|it| it.ended_at.is_none())
+        };
+        self.readings.retain(|thread, _| is_living(thread));
+        let mut quiet = Vec::new();
+        for process in processes.iter() {
+            for (tid, thread) in process.living_threads() {
+                let files = ThreadFiles { pid: process.pid(), tid };
+                let read_at = self.readings.get(&(files.pid, tid)).map_or(0, |reading| reading.time);
+                if is_baseline || thread.sampled_at > read_at {
+                    self.read(files, thread, sink);
+                } else if now >= read_at + QUIET_POLL_EVERY {
+                    quiet.push((read_at, files, thread));
+                }
             }
         }
-        self.readings = kept;
-        quiet.sort_unstable_by_key(|(read_at, _)| *read_at);
-        for files in busy.into_iter().chain(quiet.into_iter().take(QUIET_PER_POLL).map(|(_, files)| files)) {
-            self.read(world, files);
+        quiet.sort_unstable_by_key(|(read_at, ..)| *read_at);
+        for (_, files, thread) in quiet.into_iter().take(QUIET_PER_POLL) {
+            self.read(files, thread, sink);
         }
         if is_baseline {
             self.counted_from = Some(now);
-            self.kernel_accounted = proc::stat(world.root).map(|root| root.kernel_cpu + root.children_kernel_cpu);
+            self.kernel_accounted =
+                kernel_cpu_with_children(processes.root).filter(|_| processes.members.cgroup().is_none());
         }
     }
 
-    fn settle(&mut self, pid: Pid, world: &mut World) {
-        let threads = world.processes.get(&pid).into_iter().flat_map(|process| &process.threads);
-        let seen: Vec<Pid> = threads
-            .filter(|(_, thread)| thread.is_announced && thread.ended_at.is_none())
-            .map(|(&tid, _)| tid)
-            .collect();
-        for tid in seen {
-            self.read(world, ThreadFiles { pid, tid });
+    fn settle(&mut self, pid: Pid, processes: &ProcessTable, sink: &mut Sink) {
+        let Some(process) = processes.get(pid) else { return };
+        for (tid, thread) in process.living_threads() {
+            if thread.sampled_at > 0 || self.readings.contains_key(&(pid, tid)) {
+                self.read(ThreadFiles { pid, tid }, thread, sink);
+            }
         }
     }
 
     /// What threads spent in the kernel after their last reading shows only in the process's own total.
-    fn finish(&mut self, world: &mut World) {
-        let running = || proc::stat(world.root).map(|root| root.kernel_cpu + root.children_kernel_cpu);
-        let total = self.shared.ended.get().map(|ended| ended.kernel_cpu).or_else(running);
-        if let (Some(total), Some(accounted), Some(began)) = (total, self.kernel_accounted, world.began) {
-            let root = ThreadFiles { pid: world.root, tid: world.root };
-            self.emit_kernel(world, root, (began, clock::monotonic()), total.saturating_sub(accounted));
+    fn finish(&mut self, processes: &ProcessTable, sink: &mut Sink) {
+        let total =
+            self.status.ended.get().map(|it| it.kernel_cpu).or_else(|| kernel_cpu_with_children(processes.root));
+        if let (Some(total), Some(accounted)) = (total, self.kernel_accounted)
+            && let (Some(began), Some(track)) = (processes.began, processes.root_track())
+        {
+            self.emit_kernel(track, began, clock::monotonic(), total.saturating_sub(accounted), sink);
         }
     }
 }

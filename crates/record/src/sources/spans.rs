@@ -1,13 +1,16 @@
 //! The spans that agents send: invocations that `--span` times.
 
+use std::sync::Arc;
+
 use ascribe_attach::pattern;
-use ascribe_model::{Metric, Unit, metric};
+use ascribe_model::{Metric, Track, Unit, metric};
 
-use super::{Observation, Observed, Source};
-use crate::Options;
-use crate::decode::{Code, Detail, Entry, World};
+use super::source::Source;
+use crate::options::Options;
+use crate::process::{Event, ProcessSnapshot, ProcessTable};
+use crate::sink::{Code, Detail, Entry, Sink};
 
-pub(super) struct Spans {
+pub struct Spans {
     metric: Metric,
     is_declared: bool,
     /// The patterns that no span has matched so far.
@@ -22,27 +25,26 @@ impl Spans {
 }
 
 impl Source for Spans {
-    /// Its metric comes with the first span, since most recordings have none.
-    fn metrics(&self) -> Vec<Metric> {
-        Vec::new()
-    }
-
-    fn observe(&mut self, &Observation { time, pid, tid, ref what }: &Observation, world: &mut World) {
-        if let Observed::Span { name, duration } = what {
-            if !std::mem::replace(&mut self.is_declared, true) {
-                world.out.batch.metrics.push(self.metric.clone());
-            }
-            self.unmatched.retain(|wanted| !pattern::names(wanted, name));
+    fn on_event(&mut self, time: u64, track: &Arc<Track>, event: &Event, _: &ProcessSnapshot, sink: &mut Sink) {
+        let Event::Span { name, duration, virtual_thread } = event else { return };
+        // Most recordings have no spans.
+        if !self.is_declared {
+            self.is_declared = true;
+            sink.metrics.push(self.metric.clone());
+        }
+        self.unmatched.retain(|wanted| !pattern::names(wanted, name));
+        // That of a virtual thread has a track of another source's.
+        if virtual_thread.is_none() {
             let entry = Entry::counted(time, time.saturating_add(*duration), self.metric.id, *duration, Code::Nothing);
-            world.emit(pid, tid, entry.with(Detail::Span(name.clone())));
+            sink.emit(track, entry.with(Detail::Span(name.clone())));
         }
     }
 
-    fn finish(&mut self, world: &mut World) {
+    fn finish(&mut self, _: &ProcessTable, sink: &mut Sink) {
         for wanted in &self.unmatched {
             let message =
                 format!("--span {wanted} timed nothing: no Java method of that name began and ended while recording");
-            world.warn("no-spans", &message);
+            sink.notes.warn("no-spans", &message);
         }
     }
 }

@@ -3,29 +3,44 @@
 use ascribe_linux::{cgroup, clock};
 use ascribe_model::{Metric, Unit, marker, metric};
 
-use super::{Source, Timer};
-use crate::MILLISECOND;
-use crate::decode::{Code, Entry, World};
+use super::source::Source;
+use crate::process::ProcessTable;
+use crate::sink::{Code, Entry, Sink};
+use crate::time::{MILLISECOND, SECOND, Timer};
 
-pub(super) struct Throttling {
+/// Most programs are never throttled. So the files are read often only at the start, and after they have changed.
+const ALERT_FOR: u64 = 2 * SECOND;
+const CALM_READING: u64 = SECOND;
+
+pub struct Throttling {
     metric: Metric,
     cgroup: cgroup::Throttling,
     timer: Timer,
     read_at: u64,
+    alert_until: u64,
 }
 
 impl Throttling {
     pub fn new() -> Self {
         let (metric, cgroup) = (Metric::new(metric::THROTTLED, Unit::Nanoseconds), cgroup::Throttling::default());
-        Self { metric, cgroup, timer: Timer::new(200 * MILLISECOND), read_at: 0 }
+        Self {
+            metric,
+            cgroup,
+            timer: Timer::new(200 * MILLISECOND),
+            read_at: 0,
+            alert_until: clock::monotonic() + ALERT_FOR,
+        }
     }
 
-    fn read(&mut self, world: &mut World) {
-        let (gained, now) = (self.cgroup.gained(world.root), clock::monotonic());
+    fn read(&mut self, processes: &ProcessTable, sink: &mut Sink) {
+        let (gained, now) = (self.cgroup.gained(processes.root), clock::monotonic());
         let then = std::mem::replace(&mut self.read_at, now);
-        if gained > 0 {
+        if gained > 0
+            && let Some(track) = processes.root_track()
+        {
             let entry = Entry::counted(then, now, self.metric.id, gained, Code::Marker(marker::THROTTLED));
-            world.emit(world.root, world.root, entry);
+            sink.emit(track, entry);
+            self.alert_until = now + ALERT_FOR;
         }
     }
 }
@@ -35,13 +50,14 @@ impl Source for Throttling {
         vec![self.metric.clone()]
     }
 
-    fn poll(&mut self, world: &mut World) {
-        if self.timer.due().is_some() {
-            self.read(world);
+    fn poll(&mut self, processes: &ProcessTable, sink: &mut Sink) {
+        let Some(now) = self.timer.due() else { return };
+        if now < self.alert_until || now >= self.read_at + CALM_READING {
+            self.read(processes, sink);
         }
     }
 
-    fn finish(&mut self, world: &mut World) {
-        self.read(world);
+    fn finish(&mut self, processes: &ProcessTable, sink: &mut Sink) {
+        self.read(processes, sink);
     }
 }

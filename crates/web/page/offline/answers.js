@@ -1,13 +1,13 @@
 // Answers the page's questions as src/api does.
 
+import { labelText, searchTest } from "../format.js";
 import { callsAndTime, hasComparablePaths, perCall, perContext } from "./calls.js";
 import { branches, outline } from "./outline.js";
-import { matcher } from "./parse.js";
 import { positions } from "./positions.js";
 import { innermostLines, operatorLanes, planOf } from "./plans.js";
 import { select } from "./select.js";
-import { labelOf, labelOrder } from "./snapshot.js";
-import { activity, tracks } from "./timeline.js";
+import { labelOf, labelOrder, labelTest } from "./snapshot.js";
+import { activity, split, tracks } from "./timeline.js";
 import { Tree } from "./tree.js";
 
 /** @import { Answers, Ask, Query, Questions } from "../types.js" */
@@ -29,13 +29,16 @@ export function answerer(snapshot) {
   };
   const counted = (/** @type {Query} */ query) =>
     hasComparablePaths(query.by ?? ["code"]) ? callsAndTime(snapshot, query) : undefined;
-  const searcher = (/** @type {string | undefined} */ text) =>
-    text ? matcher(snapshot, "the search", text) : undefined;
+  const names = snapshot.symbols.map(([name]) => name);
+  const searcher = (/** @type {string | undefined} */ text) => {
+    const test = text ? searchTest(text, names) : undefined;
+    return test && labelTest(snapshot, (label) => test(labelText(label)));
+  };
 
   /** @type {{ [K in keyof Questions]: (question: Questions[K], query: Query) => Answers[K] }} */
   const answers = {
     about: () => snapshot.about,
-    findings: () => ({ list: snapshot.findings, fixed: true }),
+    findings: () => ({ list: snapshot.findings, absence: snapshot.absence, fixed: true }),
     device: () => ({ summary: snapshot.device, fixed: true }),
     commands: () => snapshot.commands,
     spans: () => ({ list: snapshot.spans, fixed: true }),
@@ -55,15 +58,14 @@ export function answerer(snapshot) {
       if (!found) throw new Error(`this file holds no comparison of ${name} by ${by}: export again with that --by`);
       return { ...found.answer, fixed: true };
     },
-    split: (_, query) =>
-      activity(snapshot, { range: snapshot.about.span ?? { from: 0, to: 1 }, buckets: 1 }, query).lanes,
+    split: (_, query) => split(snapshot, query),
     activity: (chart, query) => activity(snapshot, chart, query),
     positions: (chart, query) => positions(snapshot, chart, query),
     tracks: (chart, query) => tracks(snapshot, chart, query),
     plan: ({ name }) => planOf(snapshot, name),
     operators: (question, query) => operatorLanes(snapshot, question, query),
     lines: ({ file }, query) => innermostLines(snapshot, file, query),
-    source: ({ frame }, query) => source(snapshot, treeOf({ ...query, by: ["line"] }), frame),
+    source: (question, query) => source(snapshot, treeOf({ ...query, by: ["line"] }), question),
     sums(_, query) {
       const [{ metric, unit, window, sums }, { span }] = [select(snapshot, query), snapshot.about];
       const from = Math.max(window.from, span?.from ?? 0);
@@ -76,7 +78,7 @@ export function answerer(snapshot) {
       }),
     outline(question, query) {
       const [matches, tree] = [searcher(question.search), treeOf(query, question.fold)];
-      const { ancestors, rows } = outline(snapshot, tree, question);
+      const { ancestors, rows } = outline(snapshot, tree, question, matches);
       const labels = [...ancestors, ...rows].map(([, id]) => [
         id,
         { ...labelOf(snapshot, id), matched: id !== 0 && matches?.(id) },
@@ -87,7 +89,8 @@ export function answerer(snapshot) {
       const below = rows.map(([depth, ...rest]) => [depth + ancestors.length, ...rest]);
       const calls =
         counts && perContext([...ancestors, ...below], branches(snapshot, counts, question), new Set(counts.label));
-      const matched = matches ? tree.matched(matches) : null;
+      const [, top, total, , matchedBelow = 0] = rows[0];
+      const matched = matches ? (top !== 0 && matches(top) ? total : matchedBelow) : null;
       return { ancestors, rows, labels: Object.fromEntries(labels), matched, calls };
     },
     costs({ sort, reverse, limit, search }, query) {
@@ -119,13 +122,15 @@ function rankedCosts(snapshot, tree) {
 /**
  * @param {Snapshot} snapshot
  * @param {Tree} tree By line.
- * @param {string} frame
+ * @param {Questions["source"]} question
  * @returns {Answers["source"]}
  */
-function source(snapshot, tree, frame) {
-  const own = rankedCosts(snapshot, tree)
+function source(snapshot, tree, { frame, file: wanted }) {
+  const named = rankedCosts(snapshot, tree)
+    .sort((a, b) => b.total - a.total)
     .map(({ id }) => labelOf(snapshot, id))
     .filter(({ name, kind }) => kind && name === frame);
+  const own = named.some(({ file }) => file === wanted) ? named.filter(({ file }) => file === wanted) : named;
   const { file, line: hottest } = own.find(({ line }) => line !== 0) ?? own[0] ?? { file: "", line: 0 };
   const costs = tree.costs((id) => {
     const place = labelOf(snapshot, id);

@@ -15,8 +15,9 @@ const DEEPEST_UPWARDS = 256;
  * @param {Tree} tree
  * @param {Questions["outline"]} question
  */
-export function branches(snapshot, tree, { direction, around }) {
-  const test = around === undefined ? undefined : labelTest(snapshot, ({ name }) => name === around);
+export function branches(snapshot, tree, { direction, around, file }) {
+  const isMeant = labelTest(snapshot, (label) => label.name === around && (file ?? label.file) === label.file);
+  const test = around === undefined ? undefined : isMeant;
   return {
     top: root(tree, direction, test),
     split: (/** @type {Branch} */ branch) => childrenOf(tree, branch, direction),
@@ -29,9 +30,17 @@ export function branches(snapshot, tree, { direction, around }) {
  * @param {Snapshot} snapshot
  * @param {Tree} tree
  * @param {Questions["outline"]} question
+ * @param {(label: number) => boolean} [matches]
  */
-export function outline(snapshot, tree, question) {
+export function outline(snapshot, tree, question, matches) {
   const { direction, zoom = [], minShare, maxRows } = question;
+  const found = matches && tree.matchesFrom(direction, matches);
+  /** @type {(branch: Branch, depth: number) => OutlineRow} */
+  const rowOf = ({ label, total, next }, depth) => {
+    let matched = 0;
+    if (found) for (const [node, amount] of next) matched += found[node] * (direction === "up" ? amount : 1);
+    return [depth, label, total, total - sum(next), matched];
+  };
   const { top: whole, split } = branches(snapshot, tree, question);
   let top = whole;
   /** @type {OutlineRow[]} */
@@ -93,15 +102,6 @@ function childrenOf(tree, branch, direction) {
     else if (parent !== 0) child.next.set(parent, (child.next.get(parent) ?? 0) + amount);
   }
   return children;
-}
-
-/**
- * @param {Branch} branch
- * @param {number} depth
- * @returns {OutlineRow}
- */
-function rowOf({ label, total, next }, depth) {
-  return [depth, label, total, total - sum(next)];
 }
 
 /** @param {Map<number, number>} amounts */

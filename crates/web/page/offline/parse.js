@@ -8,6 +8,7 @@ import { labelTest } from "./snapshot.js";
 
 /** @type {Record<string, number>} */
 const NANOSECONDS = { h: 3600e9, m: 60e9, s: 1e9, "": 1e9, ms: 1e6, us: 1e3, µs: 1e3, ns: 1 };
+const DAY = 24 * 3600e3;
 const AMOUNT = /(\d+(?:\.\d+)?)\s*(ms|us|µs|ns|h|m|s|$)\s*/g;
 
 /**
@@ -16,7 +17,7 @@ const AMOUNT = /(\d+(?:\.\d+)?)\s*(ms|us|µs|ns|h|m|s|$)\s*/g;
  * @param {string} option What the expression was given for.
  * @param {string} text
  */
-export function matcher(snapshot, option, text) {
+function matcher(snapshot, option, text) {
   const expression = pattern(option, text);
   return labelTest(snapshot, (label) => expression.test(labelText(label)));
 }
@@ -57,14 +58,14 @@ export function conditionsOf(snapshot, { focus, ignore, thread, where = [] }) {
  * @param {Query} query
  * @returns {Range}
  */
-export function windowOf({ origin }, query) {
+export function windowOf({ about }, query) {
   if (query.span || query["slower-than"])
     throw new Error(
       "this file's times are too coarse to look inside spans: export again with --span and --slower-than",
     );
   const [from, to] = [
-    query.from ? moment(query.from, origin) : -Infinity,
-    query.to ? moment(query.to, origin) : Infinity,
+    query.from ? moment(query.from.trim(), about) : -Infinity,
+    query.to ? moment(query.to.trim(), about) : Infinity,
   ];
   if (from >= to) throw new Error("the time range is empty: --from must be earlier than --to");
   return { from, to };
@@ -72,19 +73,33 @@ export function windowOf({ origin }, query) {
 
 /**
  * @param {string} text
- * @param {number} origin
+ * @param {import("../types.js").About} about
  */
-function moment(text, origin) {
-  if (text.replace(AMOUNT, "") === "") {
-    return [...text.matchAll(AMOUNT)].reduce(
-      (sum, [, number, unit]) => sum + Math.round(Number(number) * NANOSECONDS[unit]),
-      0,
+function moment(text, { origin, span }) {
+  const length = text.replace(/^-/, "");
+  if (length !== "" && length.replace(AMOUNT, "") === "") {
+    const parts = [...length.matchAll(AMOUNT)].map(([, number, unit]) =>
+      Math.round(Number(number) * NANOSECONDS[unit]),
     );
+    const sum = parts.reduce((all, part) => all + part, 0);
+    return length === text ? sum : (span?.to ?? 0) - sum;
   }
-  const time = /^\d{4}-\d\d-\d\d[T ]/.test(text)
-    ? Date.parse(/(Z|[+-]\d\d:\d\d)$/.test(text) ? text : `${text}Z`)
-    : NaN;
+  const time = /^\d{4}-\d\d-\d\d[T ]/.test(text) ? Date.parse(text) : nearestTimeOfDay(text, origin, span?.to ?? 0);
   if (Number.isNaN(time))
-    throw new Error(`"${text}" is no time: write an offset such as 1.5s, or a UTC time such as 2025-03-01T12:00:00Z`);
+    throw new Error(`"${text}" is no time: write an offset (1.5s, -2m), or a time (17:44:48, 2025-03-01T12:00:00Z)`);
   return Math.round((time - origin) * 1e6);
+}
+
+/**
+ * @param {string} text
+ * @param {number} origin
+ * @param {number} length Of the recording.
+ */
+function nearestTimeOfDay(text, origin, length) {
+  const middle = origin + length / 2e6;
+  const dates = [-1, 0, 1].map((days) => new Date(middle + days * DAY).toISOString().slice(0, 10));
+  const times = dates.map((date) => Date.parse(`${date}T${text.replace(/^\d:/, "0$&")}`));
+  if (times.filter((time) => Math.abs(time - middle) <= length / 2e6).length > 1)
+    throw new Error(`this profile has the time ${text} more than once: add the date`);
+  return times.sort((a, b) => Math.abs(a - middle) - Math.abs(b - middle))[0];
 }

@@ -1,7 +1,7 @@
 // The events that pass a query's filters.
 
 import { conditionsOf, windowOf } from "./parse.js";
-import { labelOf, nodeLabel } from "./snapshot.js";
+import { isNative, labelOf, nodeLabel } from "./snapshot.js";
 
 /** @import { Query, Range } from "../types.js" */
 /** @import { Snapshot } from "./snapshot.js" */
@@ -44,27 +44,35 @@ export function select(snapshot, query) {
   const tests = conditions.map((condition) => eventTest(snapshot, condition));
   const foldsIdle = !query.idle && conditions.every(({ axis }) => axis !== "state");
   const isIdle = snapshot.contexts.thread.map((_, context) => foldsIdle && stateOf(snapshot, context) === "idle");
+  const isLevel = snapshot.about.levels.includes(metric);
   const sums = { total: 0, idle: 0, unfiltered: 0 };
   /** @type {{ event: Event, value: number }[]} */
   const hits = [];
   let time = 0;
   series?.step.forEach((step, row) => {
     time += step;
-    const { duration, context, code } = series;
     const whole = (stored ? series.value : series.samples)[row];
-    const event = {
-      time,
-      duration: duration[row],
-      value: whole,
-      context: context[row],
-      code: code[row],
-    };
-    const value = tests.every((test) => test(event)) ? portion(event, window) : 0;
-    sums.unfiltered += whole;
-    sums[isIdle[event.context] ? "idle" : "total"] += value;
-    if (value !== 0 && !isIdle[event.context]) hits.push({ event, value });
+    const [duration, context, code] = [series.duration[row], series.context[row], series.code[row]];
+    const event = { time, duration, value: whole, context, code };
+    // A level is the sum of all its changes so far.
+    const inWindow = isLevel ? (time < window.to ? whole : 0) : portion(event, window);
+    const value = tests.every((test) => test(event)) ? inWindow : 0;
+    if (!isIdle[context]) sums.unfiltered += isLevel ? inWindow : whole;
+    sums[isIdle[context] ? "idle" : "total"] += value;
+    if (value !== 0 && !isIdle[context]) hits.push({ event, value });
+    if (query.java) event.code = javaNode(snapshot, code);
   });
-  return { metric, unit: stored?.unit ?? "count", window, sums, hits };
+  return { metric, unit: stored?.unit ?? "count", isLevel, hidesNative: Boolean(query.java), window, sums, hits };
+}
+
+/**
+ * The node itself, or the nearest above it that is not native.
+ * @param {Snapshot} snapshot
+ * @param {number} node
+ */
+function javaNode(snapshot, node) {
+  while (node !== 0 && isNative(snapshot, node)) node -= snapshot.nodes.back[node];
+  return node || snapshot.nodes.noJava;
 }
 
 /**

@@ -9,9 +9,9 @@
 /**
  * @typedef {object} Snapshot
  * @property {About} about
- * @property {number} origin
  * @property {Query} start
  * @property {Finding[]} findings
+ * @property {string} absence
  * @property {Record<string, import("../types.js").Plan>} plans
  * @property {{ by: string[], answer: import("../types.js").Answers["diff"] }[]} diffs
  * @property {SpanStatistics[]} spans
@@ -21,7 +21,7 @@
  * @property {Thread[]} threads
  * @property {[name: string, kind: string | null, module: string, file: string][]} symbols
  * @property {Record<"symbol" | "line" | "name", number[]>} labels
- * @property {Record<"back" | "label", number[]>} nodes
+ * @property {Record<"back" | "label" | "own", number[]> & { noJava: number }} nodes
  * @property {{ thread: number[], category: number[], keys: Record<string, number[]> }} contexts
  * @property {Series[]} series
  * @property {Record<string, { path: string, text: string }>} sources
@@ -68,12 +68,22 @@ export function labelTest(snapshot, test) {
 }
 
 /**
- * By name and line.
+ * Whether `--java` hides a node.
+ * @param {Snapshot} snapshot
+ * @param {number} node
+ */
+export function isNative({ labels, nodes, symbols }, node) {
+  return ["native", "kernel", "stub", "jit"].includes(symbols[labels.symbol[labels.name[nodes.label[node]]]][1] ?? "");
+}
+
+/**
+ * By name, line and file.
  * @param {Snapshot} snapshot
  * @param {number} a
  * @param {number} b
  */
 export function labelOrder({ labels, symbols }, a, b) {
-  const [first, second] = [symbols[labels.symbol[a]][0], symbols[labels.symbol[b]][0]];
-  return first === second ? labels.line[a] - labels.line[b] : first < second ? -1 : 1;
+  const [first, second] = [symbols[labels.symbol[a]], symbols[labels.symbol[b]]];
+  const order = (/** @type {string} */ one, /** @type {string} */ other) => (one === other ? 0 : one < other ? -1 : 1);
+  return order(first[0], second[0]) || labels.line[a] - labels.line[b] || order(first[3], second[3]);
 }

@@ -5,7 +5,7 @@ import { portion, select, stateOf } from "./select.js";
 import { labelOf, nodeLabel } from "./snapshot.js";
 
 /** @import { Answers, Chart, Lane, Query, Questions, Range } from "../types.js" */
-/** @import { Event } from "./select.js" */
+/** @import { Event, Selection } from "./select.js" */
 /** @import { Snapshot } from "./snapshot.js" */
 
 const CATEGORIES = ["application", "kernel", "gc", "compiler", "vm", "device"];
@@ -19,9 +19,10 @@ const STOPS = ["[gc pause]", "[safepoint]", "[throttled]"];
  */
 export function activity(snapshot, chart, query) {
   const { width, zeros, spread } = bucketsOf(chart);
-  const { hits, window } = select(snapshot, query);
+  const selection = select(snapshot, query);
   const [lanes, stops] = [CATEGORIES, STOPS].map((names) => names.map((name) => ({ name, values: zeros() })));
-  for (const { event } of hits) spread(event, lanes[snapshot.contexts.category[event.context]].values, window);
+  for (const [category, hits] of Map.groupBy(selection.hits, ({ event }) => snapshot.contexts.category[event.context]))
+    lanes[category].values = drawn(chart, { ...selection, hits });
   for (const { event } of everything(snapshot, "pause")) {
     spread(event, stops[Number(labelOf(snapshot, nodeLabel(snapshot, event.code, "code")).name !== STOPS[0])].values);
   }
@@ -38,10 +39,11 @@ export function activity(snapshot, chart, query) {
  */
 export function tracks(snapshot, chart, query) {
   const { width, zeros, spread } = bucketsOf(chart);
-  const { hits, window } = select(snapshot, query);
+  const selection = select(snapshot, query);
+  const { hits } = selection;
   const byThread = (/** @type {typeof hits} */ all) =>
     Map.groupBy(all, ({ event }) => snapshot.contexts.thread[event.context]);
-  const walls = byThread(everything(snapshot, "wall"));
+  const [walls, locks] = ["wall", "lock"].map((metric) => byThread(everything(snapshot, metric)));
   const present = byThread(hits);
   for (const thread of byThread(everything(snapshot, "wall", query)).keys())
     present.set(thread, present.get(thread) ?? []);
@@ -52,8 +54,7 @@ export function tracks(snapshot, chart, query) {
   }));
   const shown = ranked.sort((a, b) => b.total - a.total).slice(0, chart.limit);
   const lanes = shown.map(({ thread, own, total }) => {
-    const [values, times] = [zeros(), STATES.map(zeros)];
-    for (const { event } of own) spread(event, values, window);
+    const [values, times] = [drawn(chart, { ...selection, hits: own }), STATES.map(zeros)];
     for (const { event } of walls.get(thread) ?? []) {
       const state = STATES.findIndex(({ title }) => title === stateOf(snapshot, event.context));
       if (state >= 0) spread(event, times[state]);
@@ -62,9 +63,73 @@ export function tracks(snapshot, chart, query) {
       const column = times.map((time) => time[bucket]);
       return Math.max(...column) > 0 ? column.indexOf(Math.max(...column)) : null;
     };
-    return { total, values, states: walls.size > 0 ? [...values.keys()].map(longest) : [] };
+    const waits = waitsOf(snapshot, chart, locks.get(thread) ?? [], walls.get(thread) ?? []);
+    return { total, values, waits, states: walls.size > 0 ? [...values.keys()].map(longest) : [] };
   });
   return { width, lanes, threads: shown.map(({ thread }) => snapshot.threads[thread]), count: ranked.length };
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {Query} query
+ * @returns {Lane[]}
+ */
+export function split(snapshot, query) {
+  const lanes = CATEGORIES.map((name) => ({ name, values: [0] }));
+  for (const { event, value } of select(snapshot, query).hits)
+    lanes[snapshot.contexts.category[event.context]].values[0] += value;
+  return lanes.filter(({ values }) => values[0] !== 0);
+}
+
+/**
+ * A level's bucket shows it at the bucket's end.
+ * @param {Chart} chart
+ * @param {Selection} selection
+ */
+function drawn(chart, { hits, window, isLevel }) {
+  const { width, zeros, spread } = bucketsOf(chart);
+  const [values, { from }] = [zeros(), chart.range];
+  for (const { event } of hits) {
+    if (isLevel) spread({ ...event, time: Math.max(event.time, from), duration: 1 }, values);
+    else spread(event, values, window);
+  }
+  let level = 0;
+  const levelAt = (/** @type {number} */ change, /** @type {number} */ bucket) => {
+    level += change;
+    return from + bucket * width < window.to && from + (bucket + 1) * width > window.from ? level : 0;
+  };
+  return isLevel ? values.map(levelAt) : values;
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {Chart} chart
+ * @param {Selection["hits"]} locks
+ * @param {Selection["hits"]} walls
+ */
+function waitsOf(snapshot, chart, locks, walls) {
+  const [{ width }, { from }] = [bucketsOf(chart), chart.range];
+  const [longestLocks, longestWalls] = [locks, walls].map((hits) => {
+    /** @type {(Event | undefined)[]} */
+    const longest = [];
+    for (const { event } of hits) {
+      if (["running", "runnable"].includes(stateOf(snapshot, event.context))) continue;
+      const end = Math.min(chart.buckets, (event.time + event.duration - from) / width);
+      for (let bucket = Math.max(0, Math.floor((event.time - from) / width)); bucket < end; bucket++)
+        if ((longest[bucket]?.duration ?? -1) < event.duration) longest[bucket] = event;
+    }
+    return longest;
+  });
+  /** @type {import("../types.js").Wait[]} */
+  const waits = [];
+  for (let bucket = 0; bucket < chart.buckets; bucket++) {
+    const [lock, classes] = [longestLocks[bucket], snapshot.contexts.keys.class];
+    const [event, [, lastClass, lastFrame]] = [lock ?? longestWalls[bucket], waits.at(-1) ?? [0, "", ""]];
+    const lockClass = lock && classes ? labelOf(snapshot, classes[lock.context]).name : "";
+    const frame = event ? labelOf(snapshot, snapshot.nodes.own[event.code]).name : "";
+    if (lockClass !== lastClass || frame !== lastFrame) waits.push([bucket, lockClass, frame]);
+  }
+  return waits;
 }
 
 /**

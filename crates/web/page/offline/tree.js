@@ -1,7 +1,8 @@
 // A selection grouped by a list of axes. Node 0 is the root, and a parent comes before its children.
 
+import { isCallStack } from "../state.js";
 import { checkAxis } from "./parse.js";
-import { nodeLabel } from "./snapshot.js";
+import { isNative, nodeLabel } from "./snapshot.js";
 
 /** @import { Snapshot } from "./snapshot.js" */
 
@@ -19,6 +20,7 @@ export class Tree {
   #byParentAndLabel = new Map();
   #snapshot;
   #folds;
+  #hidesNative;
 
   /**
    * @param {Snapshot} snapshot
@@ -26,7 +28,8 @@ export class Tree {
    * @param {string[]} by
    * @param {boolean} folds Whether a repeating cycle of calls is kept only once.
    */
-  constructor(snapshot, { hits, metric }, by, folds) {
+  constructor(snapshot, { hits, metric, hidesNative }, by, folds) {
+    this.#hidesNative = hidesNative;
     this.metric = metric;
     by.forEach((axis) => checkAxis(snapshot, axis));
     this.#snapshot = snapshot;
@@ -47,7 +50,8 @@ export class Tree {
   /** @param {number} node */
   children(node) {
     const children = [];
-    for (let child = this.#firstChild[node]; child; child = this.#nextSibling[child]) children.push(child);
+    for (let child = this.#firstChild[node]; child; child = this.#nextSibling[child])
+      if (this.total[child] !== 0) children.push(child);
     return children;
   }
 
@@ -67,6 +71,22 @@ export class Tree {
   /** @param {(label: number) => boolean} test */
   matched(test) {
     return this.outermost(test).reduce((sum, node) => sum + this.total[node], 0);
+  }
+
+  /**
+   * For each node, the cost of the matches at or below it. Upwards, 1 if there is a match at or above it.
+   * @param {"down" | "up"} direction
+   * @param {(label: number) => boolean} test
+   */
+  matchesFrom(direction, test) {
+    const found = this.label.map(() => 0);
+    for (let node = 1; direction === "up" && node < found.length; node++)
+      found[node] = found[this.parent[node]] || Number(test(this.label[node]));
+    for (let node = found.length - 1; direction === "down" && node > 0; node--) {
+      if (test(this.label[node])) found[node] = this.total[node];
+      found[this.parent[node]] += found[node];
+    }
+    return found;
   }
 
   /**
@@ -105,7 +125,8 @@ export class Tree {
     let end = copies.get(base * back.length + path) ?? base;
     for (const node of uncopied.reverse()) {
       const label = nodeLabel(this.#snapshot, node, axis);
-      end = (this.#folds && this.#earlierTurn(end, label)) || this.#child(end, label);
+      const isHidden = this.#hidesNative && isCallStack(axis) && isNative(this.#snapshot, node);
+      if (!isHidden) end = (this.#folds && this.#earlierTurn(end, label)) || this.#child(end, label);
       copies.set(base * back.length + node, end);
     }
     return end;

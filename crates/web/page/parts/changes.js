@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { amount, percent } from "../format.js";
+import { pickedThreads } from "./thread-pick.js";
 import { toggle } from "./widgets.js";
 
 /** @import { Change, DiffSummary, Scene } from "../types.js" */
@@ -65,6 +66,7 @@ export function changeHeading(scene, { summary, fixed }) {
   const { before, after, change, denominator, unit, basis } = summary;
   const runs = before.runs + after.runs > 2 ? `Means of ${before.runs} and ${after.runs} runs. ` : "";
   const whole = `Percentages are of the total of ${scene.about.base}, ${amount(denominator, unit)}.`;
+  const byName = !fixed && pickedThreads(scene.state.query.where).length > 0 && " Threads are compared by name.";
   const total = basis === "absolute" ? changeText(summary, change) : "Every run is scaled to the same total";
   return h(
     "div",
@@ -74,7 +76,14 @@ export function changeHeading(scene, { summary, fixed }) {
       { class: "bar wraps" },
       h("strong", { id: "change", "data-value": change.delta }, total),
       toggle(scene, "normalise", "Normalise", "Compare shares of each run's total"),
-      h("span", { class: "faint" }, runs, whole, fixed && " This was made at the export, and follows no filter."),
+      h(
+        "span",
+        { class: "faint" },
+        runs,
+        whole,
+        byName,
+        fixed && " This was made at the export, and follows no filter.",
+      ),
     ),
     before.warnings.map((warning) => h("p", { class: "warning" }, `In the base: ${warning}`)),
   );

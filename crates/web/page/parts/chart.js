@@ -115,7 +115,8 @@ export function describeActivity(scene, { lanes, width }, share) {
  * @param {number} value
  * @param {number} bucketWidth
  */
-export function rate({ sums }, value, bucketWidth) {
+export function rate({ about, sums }, value, bucketWidth) {
+  if (about.levels.includes(sums.metric)) return amount(value, sums.unit);
   if (sums.unit !== "nanoseconds") return `${amount((value * 1e9) / bucketWidth, sums.unit)}/s`;
   const count = Number((value / bucketWidth).toPrecision(3));
   return `${count} ${sums.metric === "cpu" ? "core" : "thread"}${count === 1 ? "" : "s"}`;

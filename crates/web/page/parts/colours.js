@@ -30,12 +30,15 @@ export const STATES = [
   { title: "waiting", colour: "tint-purple" },
   { title: "sleeping", colour: "tint-sky" },
   { title: "io", colour: "green" },
+  { title: "gil", colour: "orange" },
+  { title: "pinned", colour: "purple" },
   { title: "idle", colour: "line" },
 ];
 
 /** @type {Record<string, Meaning>} */
 const KINDS = {
   java: { title: "Java", colour: "tint-sky" },
+  python: { title: "Python", colour: "tint-sky" },
   jit: { title: "Other JIT", colour: "tint-yellow" },
   native: { title: "Native", colour: "tint-orange" },
   stub: { title: "JVM stub", colour: "tint-green" },

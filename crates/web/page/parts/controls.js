@@ -1,7 +1,7 @@
 // The QUERY as pickers and fields, and what it selects.
 
 import { fill, h } from "../dom.js";
-import { amount, percent } from "../format.js";
+import { amount, clockRange, percent } from "../format.js";
 import { NO_FILTERS, State } from "../state.js";
 import { describePick } from "./thread-pick.js";
 
@@ -12,8 +12,8 @@ const FIELDS = [
   { key: "ignore", hint: "regex", title: "Drop stacks with a matching frame" },
   { key: "thread", hint: "regex", title: "Keep only threads with a matching name" },
   { key: "where", hint: "axis=regex", title: "Keep only events that match on an axis, such as role=gc" },
-  { key: "from", hint: "start", title: "An offset such as 1.5s, or a UTC time", isTime: true },
-  { key: "to", hint: "end", title: "An offset such as 2m30s, or a UTC time", isTime: true },
+  { key: "from", hint: "start", title: "An offset such as 1.5s or -2m, or a time such as 17:44:48", isTime: true },
+  { key: "to", hint: "end", title: "An offset such as 2m30s or -1m, or a time such as 17:46", isTime: true },
 ];
 
 export class Controls {
@@ -71,7 +71,7 @@ export class Controls {
    * @param {Sums} [sums] Missing when the query could not be answered.
    */
   showSums(state, sums) {
-    const { where, idle } = state.query;
+    const { where, idle, java } = state.query;
     const chip = (/** @type {string} */ condition) =>
       h(
         "a",
@@ -88,9 +88,10 @@ export class Controls {
       sums &&
         h("strong", { id: "total", "data-value": sums.total }, `${sums.metric}: ${amount(sums.total, sums.unit)}`),
       sums &&
-        sums.total + sums.idle !== sums.unfiltered &&
+        sums.total !== sums.unfiltered &&
         h("span", {}, `${percent(sums.total, sums.unfiltered)} of the profile's ${amount(sums.unfiltered, sums.unit)}`),
       sums?.range && h("span", {}, `in ${amount(sums.range.to - sums.range.from, "nanoseconds")} elapsed`),
+      sums?.range && h("span", { id: "clock" }, clockRange(this.#about.origin, sums.range)),
       where.map(chip),
       spanChip(state),
       Object.keys(NO_FILTERS).some((key) => state.has(key)) &&
@@ -103,6 +104,8 @@ export class Controls {
           `Include ${amount(sums.idle, sums.unit)} of idle threads`,
         ),
       idle && h("a", { id: "idle", href: state.href({ idle: false }) }, "Fold idle threads away"),
+      (java || this.#about.java) &&
+        h("a", { id: "java", href: state.href({ java: !java }) }, `${java ? "Show" : "Hide"} native frames`),
     );
   }
 }

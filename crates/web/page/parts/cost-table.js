@@ -1,6 +1,7 @@
 // Names with their self and total.
 
 import { h } from "../dom.js";
+import { pickFrame } from "../state.js";
 import { callCells, callHeadings, selfTitle } from "./calls.js";
 import { costCell, frameName } from "./widgets.js";
 
@@ -41,7 +42,7 @@ export function costTable(scene, rows, order) {
       h(
         "td",
         { class: "name" },
-        h("a", { href: state.href({ view: "callers", frame: label.name }) }, frameName(label)),
+        h("a", { href: state.href({ view: "callers", ...pickFrame(label) }) }, frameName(label)),
       ),
       h(
         "td",
@@ -49,7 +50,7 @@ export function costTable(scene, rows, order) {
         label.file
           ? h(
               "a",
-              { href: state.href({ view: "source", frame: label.name }), title: label.file },
+              { href: state.href({ view: "source", ...pickFrame(label) }), title: label.file },
               label.file.split("/").at(-1),
             )
           : label.module,

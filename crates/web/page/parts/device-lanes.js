@@ -1,7 +1,7 @@
 // A lane for each queue beside the threads that feed it, with an arrow from each call to its command.
 
 import { h, pen } from "../dom.js";
-import { amount, offset } from "../format.js";
+import { amount } from "../format.js";
 import { brush } from "./brush.js";
 import { drawTimeAxis, eachBucket, valueAt } from "./chart.js";
 import { legend, palette } from "./colours.js";
@@ -31,6 +31,16 @@ function meaningOf({ metric, name }, texts) {
 }
 
 /**
+ * @param {Block} block
+ * @param {Range} range
+ */
+function clipped(block, { from, to }) {
+  const start = Math.max(block.start, from);
+  const duration = Math.min(block.start + block.duration, to) - start;
+  return { ...block, start, duration, busy: Math.round(block.busy * (duration / block.duration || 0)) };
+}
+
+/**
  * It shows the query's range, so dragging zooms in.
  * @param {Scene} scene
  * @param {Range} span
@@ -44,7 +54,8 @@ export async function commandTimeline(scene, span) {
     curvesOf(scene, shown, width),
   ]);
   const isShown = (/** @type {Block} */ { start, duration }) => start < shown.to && start + duration >= shown.from;
-  const commands = { ...all, lanes: all.lanes.map((lane) => ({ ...lane, blocks: lane.blocks.filter(isShown) })) };
+  const inside = (/** @type {Block[]} */ blocks) => blocks.filter(isShown).map((block) => clipped(block, shown));
+  const commands = { ...all, lanes: all.lanes.map((lane) => ({ ...lane, blocks: inside(lane.blocks) })) };
   const { lanes, texts } = commands;
   const canvas = h("canvas", { role: "img", "aria-label": "Commands over time" });
   const height = (lanes.length + curves.length) * LANE;
@@ -189,7 +200,7 @@ function rowsOf({ lanes, texts }) {
   const rows = lanes.flatMap(({ name: lane, blocks }) =>
     blocks.map(({ start, busy, count, metric, name, path }) => [
       lane,
-      offset(start),
+      start,
       busy,
       count,
       metric,
@@ -197,5 +208,5 @@ function rowsOf({ lanes, texts }) {
       texts[path],
     ]),
   );
-  return [["lane", "start", "time (ns)", "count", "metric", "name", "call path"], ...rows];
+  return [["lane", "start (ns)", "time (ns)", "count", "metric", "name", "call path"], ...rows];
 }

@@ -1,7 +1,7 @@
 // The device view's tables. Each is a list of columns, from which its CSV file is made too.
 
 import { h } from "../dom.js";
-import { amount, exactly, percent } from "../format.js";
+import { amount, exactly, percent, searchTest } from "../format.js";
 import { csvButton } from "./csv.js";
 
 /** @import { Child } from "../dom.js" */
@@ -63,10 +63,13 @@ const NUMBERS = {
  * @template Row
  * @param {Scene} scene
  * @param {{ id: string, title: string, note?: Child }} about
- * @param {Row[]} rows
+ * @param {Row[]} everyRow
  * @param {Column<Row>[]} all
  */
-function table(scene, { id, title, note }, rows, all) {
+function table(scene, { id, title, note }, everyRow, all) {
+  const textsOf = (/** @type {Row} */ row) => all.flatMap(({ of, kind }) => (kind ? [] : String(of(row) ?? "")));
+  const matches = searchTest(scene.state.get("search") ?? "", everyRow.flatMap(textsOf));
+  const rows = everyRow.filter((row) => textsOf(row).some(matches));
   const columns = all.filter(({ of }) => rows.some((row) => of(row) !== null));
   const absent = all.filter((column) => column.kind && !columns.includes(column)).map((column) => column.title);
   const largest = columns.map(({ of, bar }) => bar && rows.reduce((most, row) => Math.max(most, Number(of(row))), 0));
@@ -98,11 +101,12 @@ function table(scene, { id, title, note }, rows, all) {
       columns.map((column, index) => cell(row, column, index)),
     );
   const below = [
-    absent.length > 0 && `${absent.join(", ")}: ${NOT_MEASURED}. `,
+    rows.length < everyRow.length && `${rows.length} of ${everyRow.length} rows match the search. `,
+    rows.length > 0 && absent.length > 0 && `${absent.join(", ")}: ${NOT_MEASURED}. `,
     rows.length > SHOWN_ROWS && `The CSV file has ${amount(rows.length - SHOWN_ROWS, "count")} more rows.`,
   ];
   return (
-    rows.length > 0 &&
+    everyRow.length > 0 &&
     h(
       "section",
       { id },
@@ -198,9 +202,11 @@ function kernelTable(scene, kernels) {
  * @param {Scene} scene
  * @param {DeviceSummary} summary
  */
-export function deviceTables(scene, { graphs, kernels, transfers, memory, power }) {
+export function deviceTables(scene, { graphs, kernels, transfers, buffers, memory, power }) {
   const bytes = (/** @type {number} */ value) => amount(value, "bytes");
-  const note = memory && `${bytes(memory.peak)} at its peak, ${bytes(memory.live)} live at the end`;
+  const note = memory?.is_timed
+    ? `${bytes(memory.peak)} at its peak, ${bytes(memory.live)} live at the end`
+    : memory && `at least ${bytes(memory.peak)} at its peak`;
   const times = PARTS.filter(({ key }) => key !== "copy_on_device" || graphs.some((graph) => graph[key]));
   return [
     table(scene, { id: "graphs", title: "Task graphs" }, graphs, [
@@ -230,6 +236,16 @@ export function deviceTables(scene, { graphs, kernels, transfers, memory, power 
       },
       { title: "bandwidth", kind: "bytes/s", of: (row) => row.bandwidth },
       { title: "queued", kind: "ns", of: (row) => row.queued },
+    ]),
+    table(scene, { id: "buffers", title: "Buffers" }, buffers, [
+      { title: "buffer", of: (row) => row.name },
+      { title: "in", kind: "bytes", bar: true, of: (row) => row.bytes_in },
+      { title: "unchanged", kind: "bytes", of: (row) => row.unchanged },
+      { title: "out", kind: "bytes", bar: true, of: (row) => row.bytes_out },
+      { title: "time", kind: "ns", of: (row) => row.time },
+      { title: "count", kind: "count", of: (row) => row.transfers },
+      { title: "size", kind: "bytes", of: (row) => row.size },
+      pathColumn("allocated by"),
     ]),
     table(scene, { id: "memory", title: "Device memory", note }, memory?.paths ?? [], [
       pathColumn("allocated by"),

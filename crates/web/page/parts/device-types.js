@@ -14,7 +14,9 @@
  * @property {({ device: string, graph: string | null, task: string | null, name: string, launches: number,
  *   statistics: Statistics | null, path: string[] } & Record<"time" | "queued" | "energy", Measure>)[]} kernels
  * @property {({ device: string, name: string } & Record<"count" | "bytes" | "time" | "queued" | "bandwidth", Measure>)[]} transfers
- * @property {(Usage & { paths: (Usage & { path: string[] })[] }) | null} memory
+ * @property {({ name: string, path: string[], time: Measure }
+ *   & Record<"size" | "transfers" | "bytes_in" | "bytes_out" | "unchanged", number>)[]} buffers
+ * @property {(Usage & { is_timed: boolean, paths: (Usage & { path: string[] })[] }) | null} memory
  * @property {{ meter: string, energy: number, mean: number, max: number }[]} power
  */
 

@@ -3,12 +3,14 @@
 import { h, pen } from "../dom.js";
 import { labelText, splitPackage } from "../format.js";
 import { palette } from "./colours.js";
+import { smallerOnes } from "./outline.js";
 
 /** @import { Label } from "../types.js" */
 /** @import { Frame } from "./outline.js" */
 
 const ROW = 19;
 const NARROWEST_NAMED = 34;
+const SMALLER = "smaller ones";
 /** How many of the zoomed frame's ancestors are in sight at first. */
 const CONTEXT_ROWS = 3;
 
@@ -17,6 +19,7 @@ const CONTEXT_ROWS = 3;
  * @property {number} width
  * @property {boolean} icicle Whether the root is at the top.
  * @property {boolean} searching
+ * @property {boolean} [showsSmaller] Whether the frames that were left out get one box under each parent.
  * @property {(label: Label) => import("./colours.js").Meaning} meaning
  */
 
@@ -41,6 +44,7 @@ export class FlameCanvas {
    */
   constructor(frames, zoomed, options) {
     for (const frame of frames) (this.#levels[frame.depth] ??= []).push(frame);
+    if (options.showsSmaller && this.#levels.at(-1)?.some(({ total, self }) => total !== self)) this.#levels.push([]);
     this.#zoomed = zoomed;
     this.#options = options;
     const spacer = h("div", { "--height": `${this.#levels.length * ROW}px` }, this.canvas);
@@ -95,6 +99,7 @@ export class FlameCanvas {
     this.#levels.forEach((level, depth) => {
       const y = this.#top(depth) - scrollTop;
       if (y <= -ROW || y >= clientHeight) return;
+      if (this.#options.showsSmaller && depth > this.#zoomed.depth) this.#drawSmaller(context, colour, depth, y);
       for (const frame of level) {
         const { x, width } = this.#extent(frame);
         const isFaded = searching ? !frame.label.matched : depth < this.#zoomed.depth;
@@ -112,12 +117,31 @@ export class FlameCanvas {
     });
   }
 
+  /**
+   * The search's matches among them are marked at least a pixel wide.
+   * @param {CanvasRenderingContext2D} context
+   * @param {(name: string) => string} colour
+   * @param {number} depth
+   * @param {number} y
+   */
+  #drawSmaller(context, colour, depth, y) {
+    for (const rest of this.#levels[depth - 1].map(smallerOnes).filter(({ total }) => total > 0)) {
+      const { x, width } = this.#extent(rest);
+      context.fillStyle = colour("line");
+      context.fillRect(x, y, width > 2 ? width - 1 : width, ROW - 1);
+      context.fillStyle = colour("red");
+      if (rest.matched > 0) context.fillRect(x, y, Math.max(1, (width * rest.matched) / rest.total), ROW - 1);
+      context.fillStyle = colour("faint");
+      if (context.measureText(SMALLER).width + 8 < width) context.fillText(SMALLER, x + 4, y + ROW / 2);
+    }
+  }
+
   /** @param {number} depth */
   #top(depth) {
     return ROW * (this.#options.icicle ? depth : this.#levels.length - 1 - depth);
   }
 
-  /** @param {Frame} frame */
+  /** @param {{ start: number, total: number }} frame */
   #extent({ start, total }) {
     const scale = this.#options.width / this.#zoomed.total;
     return { x: start * scale, width: Math.min(total, this.#zoomed.total) * scale };

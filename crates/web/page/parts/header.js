@@ -12,7 +12,7 @@ const KEYS = [
   ["/", "Search"],
   ["Arrows", "Move in the flame graph; move, open and close in a tree"],
   ["Enter", "Zoom to the frame; in a tree, show its callers"],
-  ["Escape", "Zoom out, or leave a text field"],
+  ["Escape", "End the search, or else zoom out; leave a text field"],
   ["i", "Invert the flame graph or the call tree"],
   ["t", "Switch between light and dark"],
   ["Alt + Left", "Undo the last step"],
@@ -23,7 +23,7 @@ export class Header {
   #search = h("input", {
     id: "search",
     type: "search",
-    placeholder: "Search frames (regex)   /",
+    placeholder: "Search: a text or a regex   /",
     "aria-label": "Search",
   });
   #typing = 0;
@@ -85,6 +85,7 @@ export class Header {
     const [state, target] = [new State(), /** @type {HTMLElement} */ (event.target)];
     if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented || help.open) return;
     if (target.matches("input:not([type=checkbox]), select")) {
+      if (event.key === "Escape" && target === this.#search) this.#endSearch();
       if (event.key === "Escape") target.blur();
       return;
     }
@@ -94,9 +95,16 @@ export class Header {
     else if (event.key === "?") help.showModal();
     else if (event.key === "t") switchTheme();
     else if (event.key === "i") state.go({ invert: !state.has("invert") });
+    else if (event.key === "Escape" && state.has("search")) this.#endSearch();
     else if (event.key === "Escape") state.go({ zoom: null, within: null });
     else return;
     event.preventDefault();
+  }
+
+  #endSearch() {
+    clearTimeout(this.#typing);
+    [this.#typing, this.#search.value] = [0, ""];
+    new State().go({ search: null });
   }
 }
 

@@ -11,6 +11,8 @@ import { costText } from "./widgets.js";
 /** @typedef {{ id: string, title: string, columns: number[][], name: (column: number) => string }} Plot */
 
 const [HEIGHT, GUTTER, AXIS_HEIGHT, TOP, GAP] = [128, 56, 18, 7, 18];
+/** The samples whose address survives are no fair pick of the others. */
+const LEAST_KNOWN = 0.5;
 const TIME_SHARE = 0.62;
 /** A cell with any cost stays visible beside the costliest. */
 const FAINTEST = 0.18;
@@ -24,6 +26,10 @@ const FAINTEST = 0.18;
 export function offsetPlots(scene, { overTime, threads }, range, size) {
   const placed = threads.filter(({ parts }) => parts.length > 0);
   if (placed.length === 0) return h("p", { class: "faint" }, "No offset into it is known.");
+  const known = overTime.flat().reduce((sum, value) => sum + value, 0);
+  const share = `The offset is known for ${percent(known, scene.sums.total)} of its cost`;
+  if (known < LEAST_KNOWN * scene.sums.total)
+    return h("p", { class: "faint" }, `${share}, which is too little to draw.`);
   const buckets = overTime[0].length;
   const time = (/** @type {number} */ bucket) =>
     offset(Number((range.from + ((range.to - range.from) * bucket) / buckets).toPrecision(3)));
@@ -41,7 +47,13 @@ export function offsetPlots(scene, { overTime, threads }, range, size) {
     "div",
     { class: "offsets" },
     plots.map((plot, index) =>
-      h("section", { id: plot.id }, h("h3", {}, plot.title), heatMap(scene, plot, widths[index], size)),
+      h(
+        "section",
+        { id: plot.id },
+        h("h3", {}, plot.title),
+        heatMap(scene, plot, widths[index], size),
+        index === 0 && h("p", { class: "faint" }, `${share}.`),
+      ),
     ),
   );
 }

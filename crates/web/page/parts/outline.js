@@ -11,6 +11,7 @@ import { toggle } from "./widgets.js";
  * @property {number} depth
  * @property {number} total
  * @property {number} self
+ * @property {number} matchedBelow What its children, shown or not, hold of the search's matches.
  * @property {number} start The total of what lies left of it, within the zoomed frame.
  * @property {PerCall} [calls]
  * @property {Frame} [parent]
@@ -24,16 +25,31 @@ import { toggle } from "./widgets.js";
 export function framesOf({ ancestors, rows, labels, calls }) {
   /** @type {Frame[]} */
   const path = [];
-  const frames = [...ancestors, ...rows].map(([level, id, total, self], index) => {
+  const frames = [...ancestors, ...rows].map(([level, id, total, self, matchedBelow = 0], index) => {
     const depth = index < ancestors.length ? level : level + ancestors.length;
     const parent = path[depth - 1];
     const before = parent?.children.at(-1);
     const start = before ? before.start + before.total : (parent?.start ?? 0);
-    path[depth] = { id, label: labels[id], depth, total, self, start, calls: calls?.[index], parent, children: [] };
+    const costs = { total, self, matchedBelow, calls: calls?.[index] };
+    path[depth] = { id, label: labels[id], depth, ...costs, start, parent, children: [] };
     parent?.children.push(path[depth]);
     return path[depth];
   });
   return { frames, zoomed: frames[ancestors.length] };
+}
+
+/**
+ * The children of a frame that are too small to be listed, taken together.
+ * @param {Frame} frame
+ */
+export function smallerOnes({ start, total, self, matchedBelow, children }) {
+  const rest = { start, total: total - self, matched: matchedBelow };
+  for (const child of children) {
+    rest.start += child.total;
+    rest.total -= child.total;
+    rest.matched -= child.label.matched ? child.total : child.matchedBelow;
+  }
+  return rest;
 }
 
 /**

@@ -63,20 +63,20 @@ export function costsOf(steps, { rows, labels }) {
 }
 
 /**
- * Each operator's change against the base. Queries match by their number, and operators across stages, since an edit
- * moves call sites and stages are numbered as they happen to start.
+ * Each operator's change against the base. The diff has matched them, and gives them the names that they have here.
  * @param {Scene} scene
  * @param {Picked} picked
  */
 export async function changesOf(scene, { name, plan }) {
   const answer = await askDiff(scene, { ...scene.query, by: ["operator"] });
-  const numberOf = (/** @type {string} */ query) => query.split(":")[0];
-  /** @type {[Map<string, Change>, string[]]} */
-  const [changes, path] = [new Map(), []];
-  for (const { depth, name: own, total } of answer.tree.slice(1)) {
-    path.splice(depth - 1, Infinity, own);
-    const isOperator = plan.steps.some((step) => step.name === own) || depth === OPERATOR_DEPTH + 1;
-    if (!isOperator || numberOf(path[0]) !== numberOf(name)) continue;
+  /** @type {Map<string, Change>} */
+  const changes = new Map();
+  let isInQuery = false;
+  for (const { depth, name: own, repeats, total } of answer.tree.slice(1)) {
+    if (depth === 1) isInQuery = own === name || (repeats ?? []).includes(name);
+    const isOperator =
+      plan.steps.some((step) => step.name === own) || (depth === OPERATOR_DEPTH && own.startsWith("["));
+    if (!isOperator || !isInQuery) continue;
     const known = changes.get(own);
     changes.set(own, known ? sum(known, total) : total);
   }

@@ -1,7 +1,7 @@
 // A tree as a table whose rows open and close. Only a fork indents, so deep stacks stay on the screen.
 
 import { h } from "../dom.js";
-import { zoomTo } from "../state.js";
+import { pickFrame, zoomTo } from "../state.js";
 import { callCells, callHeadings, selfTitle } from "./calls.js";
 import { pathOf } from "./outline.js";
 import { costCell, frameName } from "./widgets.js";
@@ -33,9 +33,8 @@ export function treeTable(scene, root, { id, showsSelf, zooms = false }) {
       state.go({ toggled: [...toggled.symmetricDifference(new Set([name]))].join(".") }, { replace: true });
     const zoom = () => state.go(zoomTo(pathOf(frame)));
     const opener = frame.children.length > 0 ? flip : hasMore && zooms && frame !== root && zoom;
-    const link = frame.parent
-      ? h("a", { href: state.href({ view: "callers", frame: frame.label.name }), tabindex: -1 }, frameName(frame.label))
-      : frameName(frame.label);
+    const href = state.href({ view: "callers", ...pickFrame(frame.label) });
+    const link = frame.label.kind ? h("a", { href, tabindex: -1 }, frameName(frame.label)) : frameName(frame.label);
     const isExpanded = isOpen && frame.children.length > 0;
     body.append(
       h(

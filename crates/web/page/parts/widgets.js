@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { amount, exactly, labelText, percent, splitPackage } from "../format.js";
+import { pickFrame } from "../state.js";
 import { kindMeaning, swatch } from "./colours.js";
 
 /** @import { Label, Scene } from "../types.js" */
@@ -60,11 +61,14 @@ export function costText({ sums }, value) {
 /**
  * @param {Scene} scene
  * @param {number | null} matched
+ * @param {import("./outline.js").Frame} [zoomed] Where the search looked, if not everywhere.
  */
-export function matchedShare(scene, matched) {
-  return (
-    matched !== null && h("strong", { id: "matched", "data-value": matched }, `Matched: ${costText(scene, matched)}`)
-  );
+export function matchedShare(scene, matched, zoomed) {
+  if (matched === null) return false;
+  const text = zoomed?.parent
+    ? `${amount(matched, scene.sums.unit)} (${percent(matched, zoomed.total)} of the zoomed frame)`
+    : costText(scene, matched);
+  return h("strong", { id: "matched", "data-value": matched }, `Matched: ${text}`);
 }
 
 /**
@@ -72,17 +76,15 @@ export function matchedShare(scene, matched) {
  * @param {Scene} scene
  * @param {Label} label
  */
-export function frameLinks({ state }, { name, kind, file }) {
+export function frameLinks({ state }, label) {
   const link = (/** @type {string} */ text, /** @type {import("../state.js").Changes} */ changes) =>
     h("a", { href: state.href(changes) }, text);
+  const ignore = [state.get("ignore"), exactly(label.name)].filter(Boolean).join("|");
   return h(
     "span",
     { class: "group" },
-    state.get("view") !== "callers" && link("Callers", { view: "callers", frame: name }),
-    state.get("view") !== "source" && file && link("Source", { view: "source", frame: name }),
-    kind && [
-      link("Focus", { focus: exactly(name) }),
-      link("Ignore", { ignore: exactly(name), zoom: null, frame: null }),
-    ],
+    label.kind && state.get("view") !== "callers" && link("Callers", { view: "callers", ...pickFrame(label) }),
+    state.get("view") !== "source" && label.file && link("Source", { view: "source", ...pickFrame(label) }),
+    label.kind && [link("Focus", { focus: exactly(label.name) }), link("Ignore", { ignore, zoom: null, frame: null })],
   );
 }

@@ -12,11 +12,9 @@ export const callers = {
   id: "callers",
   title: "Callers and callees",
   render(scene) {
-    // The lines of one method would be as many frames.
-    const by = new Set(scene.state.query.by.map((axis) => (axis === "line" ? "code" : axis)));
-    const query = { ...scene.query, by: [...by] };
-    return withFramePicker(scene, query, async (name) => {
-      const sides = await Promise.all([side(scene, query, name, "up"), side(scene, query, name, "down")]);
+    const query = { ...scene.query, by: ["code"] };
+    return withFramePicker(scene, query, async (label) => {
+      const sides = await Promise.all([side(scene, query, label, "up"), side(scene, query, label, "down")]);
       return h("div", { class: "sides" }, sides);
     });
   },
@@ -25,13 +23,13 @@ export const callers = {
 /**
  * @param {Scene} scene
  * @param {Query} query
- * @param {string} around
+ * @param {import("../types.js").Label} label
  * @param {"up" | "down"} direction
  */
-async function side(scene, query, around, direction) {
+async function side(scene, query, { name: around, file }, direction) {
   const outline = await scene.ask(
     "outline",
-    { direction, around, fold: scene.state.has("fold"), minShare: 0.002, maxRows: 600 },
+    { direction, around, file, fold: scene.state.has("fold"), minShare: 0.002, maxRows: 600 },
     query,
   );
   const [frame] = framesOf(outline).zoomed.children;

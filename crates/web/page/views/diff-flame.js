@@ -1,13 +1,14 @@
 // A flame graph whose colours say what changed against the base.
 
 import { fill, h, message } from "../dom.js";
-import { labelText, pattern } from "../format.js";
+import { labelText, searchTest } from "../format.js";
 import { CHANGES, askDiff, changeHeading, changeMeaning, changeText } from "../parts/changes.js";
 import { legend } from "../parts/colours.js";
 import { FlameCanvas } from "../parts/flame-canvas.js";
 import { steer } from "../parts/flame-input.js";
 import { framesOf } from "../parts/outline.js";
 import { frameLinks, frameName, toggle } from "../parts/widgets.js";
+import { hasSelf } from "../state.js";
 
 /** @import { Frame } from "../parts/outline.js" */
 /** @import { DiffRow, OutlineRow, View } from "../types.js" */
@@ -16,17 +17,16 @@ import { frameLinks, frameName, toggle } from "../parts/widgets.js";
 export const diffFlame = {
   id: "diff",
   title: "Diff graph",
+  compares: true,
   suits: ({ base }) => base !== null,
   async render(scene) {
     const { state, width } = scene;
     const answer = await askDiff(scene);
-    const [side, search] = [
-      /** @type {"before" | "after"} */ (state.has("before") ? "before" : "after"),
-      state.get("search"),
-    ];
-    const matches = search ? pattern("the search", search) : undefined;
+    const [search, isGone] = [state.get("search"), answer.tree[0]?.total.after === 0];
+    const side = state.has("before") || isGone ? "before" : "after";
+    const matches = search ? searchTest(search, answer.tree.map(labelText)) : undefined;
     const rows = answer.tree.filter(({ total }) => total[side] > 0);
-    const labels = rows.map((row) => ({ ...row, matched: matches?.test(labelText(row)) }));
+    const labels = rows.map((row) => ({ ...row, matched: matches?.(labelText(row)) }));
     const sides = toggle(scene, "before", "Widths of the base", "Show the frames that have gone");
     if (rows[0]?.depth !== 0) return message("This side is empty. ", sides);
     const keys = pathKeys(rows);
@@ -45,7 +45,7 @@ export const diffFlame = {
     const details = h("div", { id: "details", class: "bar", "aria-live": "polite" });
     steer(graph, zoomed, {
       zoom: ({ id }) => state.go({ within: id > 0 && keys[id] }),
-      tooltip: (frame) => [textOf(frame, "total"), textOf(frame, "self")],
+      tooltip: (frame) => [textOf(frame, "total"), hasSelf(scene.query) ? textOf(frame, "self") : ""],
       describe: (frame) =>
         fill(
           details,

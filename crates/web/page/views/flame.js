@@ -7,7 +7,7 @@ import { FlameCanvas } from "../parts/flame-canvas.js";
 import { steer } from "../parts/flame-input.js";
 import { askOutline, framesOf, pathOf, shapeToggles } from "../parts/outline.js";
 import { costText, frameLinks, frameName, matchedShare, toggle } from "../parts/widgets.js";
-import { zoomTo } from "../state.js";
+import { hasSelf, zoomTo } from "../state.js";
 
 /** @import { Frame } from "../parts/outline.js" */
 /** @import { Scene, View } from "../types.js" */
@@ -28,6 +28,7 @@ export const flame = {
       width,
       icicle: state.has("icicle"),
       searching: state.has("search"),
+      showsSmaller: true,
       meaning,
     });
     const details = h("div", { id: "details", class: "bar", "aria-live": "polite" });
@@ -40,7 +41,7 @@ export const flame = {
       shapeToggles(scene),
       toggle(scene, "packages", "Colour by package", "Instead of by the kind of code"),
       zoomed.parent && h("a", { id: "unzoom", href: state.href({ zoom: null }) }, "Zoom out"),
-      matchedShare(scene, outline.matched),
+      matchedShare(scene, outline.matched, zoomed),
       legend(Object.values(outline.labels).map(meaning)),
     );
     return h("div", { class: "column" }, tools, graph.element, details);
@@ -72,8 +73,9 @@ function listen(scene, graph, zoomed, details) {
  * @param {Frame} frame
  */
 function costsOf(scene, { total, self, calls }) {
-  const costs = scene.state.has("invert")
-    ? costText(scene, total)
-    : `total ${costText(scene, total)}, ${selfTitle(scene)} ${costText(scene, self)}`;
+  const costs =
+    scene.state.has("invert") || !hasSelf(scene.query)
+      ? costText(scene, total)
+      : `total ${costText(scene, total)}, ${selfTitle(scene)} ${costText(scene, self)}`;
   return costs + callText(calls);
 }

@@ -1,4 +1,4 @@
-// Every method, or every name on the query's axes, in a table that sorts.
+// Every method, or every line, in a table that sorts.
 
 import { h, message } from "../dom.js";
 import { amount } from "../format.js";
@@ -13,7 +13,8 @@ export const methods = {
   id: "methods",
   title: "Methods",
   async render(scene) {
-    const { ask, query, state } = scene;
+    const { ask, state } = scene;
+    const query = { ...scene.query, by: [state.query.by.includes("line") ? "line" : "code"] };
     const order = { sort: state.get("sort") ?? "self", reverse: state.has("reverse") };
     const limit = state.has("more") ? MAX_ROWS : FIRST_ROWS;
     const { rows, count, matched } = await ask("costs", { ...order, limit, search: state.get("search") }, query);

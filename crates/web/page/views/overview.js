@@ -84,12 +84,10 @@ function splitBar({ sums }, lanes) {
  * @param {Scene} scene
  * @param {Answers["findings"]} findings
  */
-function findingList(scene, { list, fixed }) {
-  const { about, state } = scene;
-  const none = about.span
-    ? "No sign of heavy GC, a cold JIT, lock contention, throttling or one thread doing all the work."
-    : "Findings need a profile with times and threads.";
+function findingList(scene, { list, absence, fixed }) {
+  const { state } = scene;
   const note = fixed && (state.has("from") || state.has("to")) && "for the whole profile";
+  const none = note ? "An exported file has no findings for a range: open the profile with ascribe view." : absence;
   return h(
     "div",
     {},

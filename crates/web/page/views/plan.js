@@ -1,7 +1,7 @@
 // One query: its plan, its operators over time and its generated source. The URL's `operator` is selected in all three.
 
 import { h, message } from "../dom.js";
-import { amount, exactly, percent } from "../format.js";
+import { amount, exactly, percent, searchTest } from "../format.js";
 import { CHANGES, changeText } from "../parts/changes.js";
 import { legend } from "../parts/colours.js";
 import { changesOf, costsOf } from "../parts/plan-costs.js";
@@ -26,12 +26,12 @@ export const plan = {
   showsTime: true,
   suits: ({ axes }) => axes.includes("operator"),
   async render(scene) {
-    const { rows, labels } = await scene.ask("outline", OUTLINE, { ...scene.query, by: ["operator"] });
-    const roots = rows.filter(([depth, label]) => depth === 1 && labels[label].kind !== "marker");
-    const queries = roots.map(([, label, total]) => ({ name: labels[label].name, total }));
-    queries.sort((a, b) => b.total - a.total);
+    const queries = await queriesOf(scene);
     const name = (queries.find((query) => query.name === scene.state.get("plan")) ?? queries.at(0))?.name;
-    if (name === undefined) return message("No operator has a cost under this query.");
+    if (name === undefined)
+      return message(
+        `No operator ${scene.state.has("search") ? "matches the search" : "has a cost under this query"}.`,
+      );
     const item = (/** @type {(typeof queries)[number]} */ query, /** @type {number} */ index) =>
       h(
         "a",
@@ -56,7 +56,24 @@ export const plan = {
 };
 
 /**
- * Without an operator in the URL, the costliest is selected.
+ * Those that pass the search, the costliest first. A query stays in the list while a range holds none of its cost.
+ * @param {Scene} scene
+ */
+async function queriesOf({ ask, state, query }) {
+  const [ranged, whole] = await Promise.all([
+    ask("outline", OUTLINE, { ...query, by: ["operator"] }),
+    ask("outline", { ...OUTLINE, search: state.get("search") }, { ...query, by: ["operator"], from: null, to: null }),
+  ]);
+  const totals = new Map(ranged.rows.flatMap(([depth, label, total]) => (depth === 1 ? [[label, total]] : [])));
+  const roots = whole.rows.filter(([depth, label]) => depth === 1 && whole.labels[label].kind !== "marker");
+  return roots
+    .filter(([, label, , , below]) => !state.has("search") || whole.labels[label].matched || below)
+    .map(([, label]) => ({ name: whole.labels[label].name, total: totals.get(label) ?? 0 }))
+    .sort((a, b) => b.total - a.total);
+}
+
+/**
+ * Without an operator in the URL, the costliest is selected. One that matches the search comes before both.
  * @param {Scene} scene
  * @param {string} name
  * @returns {Promise<Picked>}
@@ -66,12 +83,15 @@ async function pick({ ask, state, query: own }, name) {
   const [described, outline] = await Promise.all([ask("plan", { name }, {}), ask("outline", OUTLINE, query)]);
   const costs = costsOf(described.steps, outline);
   const named = costs.operators.find((operator) => operator.name === state.get("operator"));
+  const namesOf = (/** @type {Operator} */ operator) => [operator.name, ...operator.expressions.keys()];
+  const matches = searchTest(state.get("search") ?? "", costs.operators.flatMap(namesOf));
+  const ranked = [...(named ? [named] : []), ...costs.operators.toSorted((a, b) => b.cost - a.cost)];
   return {
     name,
     query,
     plan: described,
     ...costs,
-    selected: named ?? costs.operators.toSorted((a, b) => b.cost - a.cost)[0],
+    selected: ranked.find((operator) => namesOf(operator).some(matches)) ?? ranked[0],
   };
 }
 

@@ -21,9 +21,10 @@ export const source = {
     return withFramePicker(
       scene,
       query,
-      async (frame) => {
-        const source = await scene.ask("source", { frame }, query);
-        return listing(scene, source, await variablesByLine(scene, source.file));
+      async ({ name: frame, file }) => {
+        const source = await scene.ask("source", { frame, file: scene.state.get("file") ?? file }, query);
+        const hottest = Number(scene.state.get("at")) || source.hottest;
+        return listing(scene, { ...source, hottest }, await variablesByLine(scene, source.file));
       },
       ({ file }) => file !== "",
     );

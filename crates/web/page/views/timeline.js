@@ -14,7 +14,7 @@ import { pickedThreads, withPick } from "../parts/thread-pick.js";
 /** The width of `.lane > :first-child` in style/charts.css. */
 const GUTTER = 270;
 const [BAR_HEIGHT, STATE_HEIGHT] = [17, 7];
-const TRACKS_AT_A_TIME = 60;
+const [TRACKS_AT_A_TIME, MOST_TRACKS] = [60, 1000];
 
 /** @type {View} */
 export const timeline = {
@@ -33,14 +33,19 @@ export const timeline = {
       Number(state.get("tracks")) || TRACKS_AT_A_TIME,
     ];
     const unpicked = { ...query, where: withPick(state.query.where, []) };
-    const [activity, tracks, spans] = await Promise.all([
+    // The totals are those of the picked range, like every other view's.
+    const whole = { range: scene.sums.range ?? shown, buckets: 1 };
+    const ranged = { from: scene.query.from, to: scene.query.to };
+    const [stopTotals, threadTotals, activity, tracks, spans] = await Promise.all([
+      ask("activity", whole, query),
+      ask("tracks", { ...whole, limit: MOST_TRACKS }, { ...unpicked, ...ranged }),
       ask("activity", chart, query),
       ask("tracks", { ...chart, limit }, unpicked),
       about.metrics.includes("span") ? ask("spanLanes", chart, unpicked) : [],
     ]);
     const rows = [
-      ...activity.stops.map((lane) => stopRow(scene, lane, activity.width)),
-      ...withSpans(threadRows(scene, tracks), tracks.threads, spans, (lane) =>
+      ...activity.stops.map((lane) => stopRow(scene, lane, activity.width, stopTotals.stops)),
+      ...withSpans(threadRows(scene, tracks, threadTotals), tracks.threads, spans, (lane) =>
         spanRow(lane, shown, scene.width - GUTTER),
       ),
     ];
@@ -117,9 +122,10 @@ function withSpans(rows, threads, lanes, draw) {
  * @param {Scene} scene
  * @param {Lane} lane
  * @param {number} bucketWidth
+ * @param {Lane[]} totals
  * @returns {Row}
  */
-function stopRow(scene, { name, values }, bucketWidth) {
+function stopRow(scene, { name, values }, bucketWidth, totals) {
   const [canvas, width, { title, colour }] = [h("canvas"), scene.width - GUTTER, laneMeaning(name)];
   const context = pen(canvas, width, BAR_HEIGHT);
   context.fillStyle = palette()(colour);
@@ -128,7 +134,7 @@ function stopRow(scene, { name, values }, bucketWidth) {
     context.globalAlpha = value > 0 ? Math.min(1, 0.25 + value / bucketWidth) : 0;
     context.fillRect(x, 2, barWidth, BAR_HEIGHT - 4);
   });
-  const total = values.reduce((sum, value) => sum + value, 0);
+  const total = totals.find((lane) => lane.name === name)?.values[0] ?? 0;
   const head = h(
     "div",
     { "data-name": name, "data-value": total },
@@ -144,14 +150,17 @@ function stopRow(scene, { name, values }, bucketWidth) {
 /**
  * @param {Scene} scene
  * @param {Answers["tracks"]} tracks
+ * @param {Answers["tracks"]} inRange
  * @returns {Row[]}
  */
-function threadRows(scene, { lanes, threads, width: bucketWidth }) {
+function threadRows(scene, { lanes, threads, width: bucketWidth }, inRange) {
+  const totals = new Map(inRange.threads.map((thread, index) => [JSON.stringify(thread), inRange.lanes[index].total]));
   const { state, sums } = scene;
   const [picked, width, colour] = [pickedThreads(state.query.where), scene.width - GUTTER, palette()];
   const largest = () => Math.max(1, ...lanes.map(({ values }) => Math.max(...values)));
   const full = sums.unit === "nanoseconds" ? bucketWidth : largest();
-  return lanes.map(({ total, values, states }, index) => {
+  return lanes.map(({ values, states, waits }, index) => {
+    const total = totals.get(JSON.stringify(threads[index])) ?? 0;
     const [{ name, tid, process }, canvas] = [threads[index], h("canvas")];
     const context = pen(canvas, width, BAR_HEIGHT + (states.length > 0 ? STATE_HEIGHT : 0));
     context.fillStyle = colour("bar");
@@ -179,11 +188,22 @@ function threadRows(scene, { lanes, threads, width: bucketWidth }) {
     const describe = (/** @type {number} */ share) => [
       `${name} (${tid})`,
       `${sums.metric}: ${rate(scene, valueAt(values, share), bucketWidth)}`,
-      STATES[valueAt(states, share) ?? -1]?.title,
+      stateText(STATES[valueAt(states, share) ?? -1]?.title, waits, Math.floor(share * values.length)),
     ];
     return {
       element: h("div", { class: picked.length > 0 && !isPicked ? "lane unpicked" : "lane" }, head, canvas),
       describe,
     };
   });
+}
+
+/**
+ * @param {string | undefined} state Missing without wall time.
+ * @param {import("../types.js").Wait[]} waits
+ * @param {number} bucket
+ */
+function stateText(state, waits, bucket) {
+  const [, lock, frame] = waits.findLast(([first]) => first <= bucket) ?? [];
+  if (state === "running" || state === "runnable" || !frame) return state ?? "";
+  return `${state ?? "blocked"}${lock ? ` on ${lock}` : ""} in ${frame}`;
 }

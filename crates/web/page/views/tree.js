@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { askOutline, framesOf, pathOf, shapeToggles } from "../parts/outline.js";
 import { treeTable } from "../parts/tree-table.js";
 import { matchedShare } from "../parts/widgets.js";
-import { zoomTo } from "../state.js";
+import { hasSelf, zoomTo } from "../state.js";
 
 /** @type {import("../types.js").View} */
 export const tree = {
@@ -22,8 +22,9 @@ export const tree = {
         h("a", { href: state.href(zoomTo(pathOf(zoomed.parent))) }, "Up one level"),
         h("a", { href: state.href({ zoom: null }) }, "Whole tree"),
       ],
-      matchedShare(scene, outline.matched),
+      matchedShare(scene, outline.matched, zoomed),
     );
-    return h("div", {}, tools, treeTable(scene, zoomed, { id: "tree", showsSelf: !state.has("invert"), zooms: true }));
+    const showsSelf = !state.has("invert") && hasSelf(scene.query);
+    return h("div", {}, tools, treeTable(scene, zoomed, { id: "tree", showsSelf, zooms: true }));
   },
 };

@@ -5,6 +5,7 @@ import { amount, exactly, labelText, percent } from "../format.js";
 import { chartOf } from "../parts/chart.js";
 import { offsetPlots } from "../parts/offsets.js";
 import { costCell, costText, frameName } from "../parts/widgets.js";
+import { pickFrame } from "../state.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { Answers, CostRow, Query, Scene, View } from "../types.js" */
@@ -12,7 +13,7 @@ import { costCell, costText, frameName } from "../parts/widgets.js";
 const LISTED = 100;
 const ROWS = 8;
 const UNKNOWN = "[unknown]";
-const METRICS = ["memory", "latency", "first-touch", "alloc", "live"];
+const METRICS = ["memory", "latency", "first-touch", "peak", "alloc", "live"];
 const CERTAIN = ["reported", "exact", "slice"];
 /** The list's share of the width in style/picker.css, its least width, and the gap beside it. */
 const [LIST_SHARE, LIST_WIDTH, GAP] = [0.22, 200, 18];
@@ -21,7 +22,7 @@ const [LIST_SHARE, LIST_WIDTH, GAP] = [0.22, 200, 18];
 export const variables = {
   id: "variables",
   title: "Variables",
-  suits: ({ axes }) => axes.includes("variable"),
+  suits: ({ axes, metrics }) => axes.includes("variable") && metrics.some((metric) => METRICS.includes(metric)),
   async render(whole) {
     const { about, ask, state } = whole;
     const metric = [whole.sums.metric, ...METRICS].find(
@@ -146,7 +147,7 @@ function table(scene, id, title, rows, link) {
     const frame = label.kind ? frameName(label) : h("span", { class: "frame" }, labelText(label));
     const metric = id === "touches" ? "first-touch" : scene.sums.metric;
     return label.file
-      ? h("a", { href: scene.state.href({ view: "source", frame: label.name, metric }) }, frame)
+      ? h("a", { href: scene.state.href({ view: "source", ...pickFrame(label), metric }) }, frame)
       : frame;
   };
   const body = rows.map((row) => h("tr", {}, costCell(scene, row.self), h("td", { class: "name" }, name(row))));

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use ascribe_model::metric;
 use ascribe_query::calls::{self, PerCall};
 use ascribe_query::{
-    Direction, Label, LabelId, Labels, Limits, Outline, OutlineRow, Query, QueryError, Recursion, Tree, pattern,
+    Direction, Label, LabelId, Labels, Limits, Outline, OutlineRow, Query, QueryError, Recursion, Tree,
 };
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,6 +20,8 @@ pub(super) struct OutlineQuestion {
     fold: bool,
     /// The name whose callers or callees are meant.
     around: Option<String>,
+    /// Chooses among the functions of that name.
+    file: Option<String>,
     zoom: Vec<LabelId>,
     min_share: f64,
     max_rows: usize,
@@ -29,7 +32,8 @@ impl OutlineQuestion {
     fn outline_of<'t>(&self, tree: &'t Tree, counts_calls: bool, labels: &Labels) -> Outline<'t> {
         let Some(name) = &self.around else { return tree.outline(self.direction) };
         let around = if counts_calls { Tree::calls_around } else { Tree::outline_around };
-        around(tree, self.direction, labels.test(|label| label.name == name))
+        let is_meant = |label: Label| label.name == name && self.file.as_ref().is_none_or(|file| file == label.file);
+        around(tree, self.direction, labels.test(is_meant))
     }
 }
 
@@ -64,11 +68,12 @@ impl Viewer {
     }
 
     pub(super) fn outline(&self, query: &Query, question: &OutlineQuestion) -> Result<Value, QueryError> {
-        let (labels, search) = (&self.profile.labels, search(&question.search)?);
+        let (labels, search) = (&self.profile.labels, search(&self.profile.labels, &question.search));
         let recursion = if question.fold { Recursion::Fold } else { Recursion::Keep };
         let (tree, counts_calls) =
             (self.tree(query, &query.by, recursion)?, self.profile.metric_of(query) == metric::CALLS);
-        let mut outline = question.outline_of(&tree, counts_calls, labels);
+        let beyond = search.as_ref().map(|search| tree.matches_from(question.direction, labels.matcher(search)));
+        let mut outline = question.outline_of(&tree, counts_calls, labels).searching(beyond.as_deref());
         // After a change of filters the path may be gone, and its longest remaining start is shown.
         let mut ancestors = Vec::new();
         for &label in &question.zoom {
@@ -85,9 +90,11 @@ impl Viewer {
             names.entry(row.label).or_insert_with(|| name(labels.get(row.label), is_match));
         }
         let pack = |rows: &[OutlineRow]| {
-            json!(rows.iter().map(|row| (row.depth, row.label, row.total, row.own)).collect::<Vec<_>>())
+            json!(rows.iter().map(|row| (row.depth, row.label, row.total, row.own, row.matched)).collect::<Vec<_>>())
         };
-        let matched = matches.map(|matches| tree.matched(matches));
+        let matched = matches.zip(rows.first()).map(|(mut matches, top)| {
+            if top.label != LabelId::ALL && matches(top.label) { top.total } else { top.matched }
+        });
         let counted = self.calls_and_time(query).filter(|_| !counts_calls);
         let calls = counted.map(|[calls, _]| self.tree(&calls, &query.by, recursion)).transpose()?.map(|counts| {
             let below = rows.iter().map(|row| OutlineRow { depth: row.depth + ancestors.len() as u32, ..*row });
@@ -100,7 +107,7 @@ impl Viewer {
     }
 
     pub(super) fn costs(&self, query: &Query, question: &CostsQuestion) -> Result<Value, QueryError> {
-        let (labels, search) = (&self.profile.labels, search(&question.search)?);
+        let (labels, search) = (&self.profile.labels, search(&self.profile.labels, &question.search));
         let tree = self.tree(query, &query.by, Recursion::Keep)?;
         let mut costs = tree.costs(labels);
         if let Some(search) = &search {
@@ -125,8 +132,12 @@ impl Viewer {
     }
 }
 
-fn search(text: &Option<String>) -> Result<Option<regex::Regex>, QueryError> {
-    text.as_deref().map(|text| pattern("the search", text)).transpose()
+/// Names hold `$`, `(` and `[`. So a text that occurs in one is taken as it is, and only another as a pattern.
+fn search(labels: &Labels, text: &Option<String>) -> Option<Regex> {
+    let text = text.as_deref()?;
+    let occurs = (0..labels.count() as u32).any(|id| labels.get(LabelId(id)).name.contains(text));
+    let pattern = if occurs { None } else { Regex::new(text).ok() };
+    pattern.or_else(|| Regex::new(&regex::escape(text)).ok())
 }
 
 fn name(label: Label, is_match: bool) -> Value {

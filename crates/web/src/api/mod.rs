@@ -49,12 +49,13 @@ impl Viewer {
                 let (sums, range) = (selection.sums(), Range::of(profile, selection.window));
                 json!({
                     "metric": selection.metric, "unit": selection.unit, "range": range,
-                    "total": sums.kept, "idle": sums.idle, "unfiltered": sums.whole,
+                    "total": sums.kept, "idle": sums.idle, "unfiltered": sums.keepable,
                 })
             }
             Question::Metrics => json!(profile.metric_totals(&query)?),
             Question::Findings => {
-                json!({ "list": findings::find(profile, query.window(profile.origin)?), "fixed": false })
+                let window = profile.window_of(&query)?;
+                json!({ "list": findings::find(profile, window), "absence": findings::absence(profile, window), "fixed": false })
             }
             Question::Split => json!(profile.select(&query)?.split()),
             Question::Activity(chart) => {
@@ -64,8 +65,10 @@ impl Viewer {
             }
             Question::Tracks { chart, limit } => self.tracks(&query, self.buckets(&chart), limit.min(MAX_TRACKS))?,
             Question::Device => {
-                let mut summary = profile.device_summary(&query, query.window(profile.origin)?);
-                summary.iter_mut().for_each(|summary| summary.truncate(MAX_ROWS));
+                let mut summary = profile.device_summary(&query, profile.window_of(&query)?);
+                if let Some(summary) = &mut summary {
+                    summary.truncate(MAX_ROWS);
+                }
                 json!({ "summary": summary, "fixed": false })
             }
             Question::Commands { range, limit } => {
@@ -90,7 +93,7 @@ impl Viewer {
                 json!({ "width": buckets.width(), "lanes": profile.select(&query)?.operator_lanes(&name, buckets) })
             }
             Question::Lines { file } => json!(profile.select(&query)?.innermost_lines(&file)),
-            Question::Source { frame } => self.source(&query, &frame)?,
+            Question::Source { frame, file } => self.source(&query, &frame, file.as_deref())?,
         })
     }
 

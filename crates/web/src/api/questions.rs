@@ -55,6 +55,8 @@ pub(super) enum Question {
     },
     Source {
         frame: String,
+        /// Chooses among the functions of that name.
+        file: Option<String>,
     },
 }
 

@@ -9,16 +9,18 @@ use serde_json::{Value, json};
 use super::Viewer;
 
 impl Viewer {
-    /// The page names a frame and never a file, so only files that the profile names can be asked for.
-    pub(super) fn source(&self, query: &Query, frame: &str) -> Result<Value, QueryError> {
+    /// The file is looked up through a frame, so only files that the profile names can be asked for.
+    pub(super) fn source(&self, query: &Query, frame: &str, file: Option<&str>) -> Result<Value, QueryError> {
         let labels = &self.profile.labels;
         let tree = self.tree(query, &[Axis::Line], Recursion::Keep)?;
         let costs = tree.costs(labels);
         let places =
             || costs.iter().map(|&(label, _)| (label, labels.get(label))).filter(|(_, place)| place.kind.is_some());
-        let hottest =
-            places().map(|(_, place)| place).filter(|place| place.name == frame).min_by_key(|place| place.line == 0);
-        let (file, hottest) = hottest.map_or(("", 0), |place| (place.file, place.line));
+        let own = costs.iter().map(|&(label, cost)| (labels.get(label), cost.total));
+        let hottest = own
+            .filter(|(place, _)| place.kind.is_some() && place.name == frame)
+            .min_by_key(|&(place, total)| (file.is_some_and(|file| file != place.file), place.line == 0, -total));
+        let (file, hottest) = hottest.map_or(("", 0), |(place, _)| (place.file, place.line));
         // Several methods may share a line, and a stack that passes it twice counts once.
         let (mut slots, mut slot_of) = (BTreeMap::new(), vec![None; labels.count()]);
         for (label, place) in places().filter(|(_, place)| place.line != 0 && place.file == file) {

@@ -6,6 +6,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.locks.LockSupport;
 import java.util.regex.Pattern;
 
 /** A little of everything that the viewer shows: phases, recursion, garbage, a hot lock and an idle thread. */
@@ -46,6 +47,8 @@ public class Shop {
         }
         synchronized (stock) {
             stock.merge("sold", price(26), Long::sum);
+            // So that the tills contend however few CPUs they get.
+            LockSupport.parkNanos(1_000_000);
         }
     }
 

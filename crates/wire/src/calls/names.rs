@@ -69,7 +69,9 @@ impl Names {
         let length = text.len().min(u16::MAX.into());
         let Some(start) = claim(&self.last_byte, 2 + length, TEXT) else { return 0 };
         let bytes = (length as u16).to_le_bytes().into_iter().chain(text.bytes().take(length));
-        self.text[start..].iter().zip(bytes).for_each(|(slot, byte)| slot.store(byte, Relaxed));
+        for (slot, byte) in self.text[start..].iter().zip(bytes) {
+            slot.store(byte, Relaxed);
+        }
         start as u32
     }
 
@@ -84,7 +86,9 @@ impl Names {
         let Some(id) = claim(&self.last_method, 1, METHODS) else { return Self::UNKNOWN_METHOD };
         let method = &self.methods[id];
         method.address_or_line.store(address_or_line, Relaxed);
-        method.texts.iter().zip(texts).for_each(|(slot, text)| slot.store(text, Relaxed));
+        for (slot, text) in method.texts.iter().zip(texts) {
+            slot.store(text, Relaxed);
+        }
         method.kind.store(kind, Release);
         id as u32
     }

@@ -16,7 +16,7 @@ const SIZES: [(usize, usize); 3] = [(8192, 512), (256, 8192), (64, 1 << 18)];
 const PACKETS: usize = SIZES[0].0 + SIZES[1].0 + SIZES[2].0;
 const WORDS: usize = SIZES[0].0 * SIZES[0].1 + SIZES[1].0 * SIZES[1].1 + SIZES[2].0 * SIZES[2].1;
 /// A merger that has been silent for this long is stopped or dead.
-const PATIENCE_NS: u64 = 2_000_000_000;
+const TIMEOUT_NS: u64 = 2_000_000_000;
 const HAS_WORK: u32 = 1;
 
 /// One word of a packet. The agent's Java probe writes the same bits.
@@ -96,7 +96,8 @@ impl Packets {
             if rest < count {
                 return Packet { index, words: &self.words[start + rest * size..][..size] };
             }
-            (rest, start) = (rest - count, start + count * size);
+            rest -= count;
+            start += count * size;
         }
         unreachable!("the bit sets have one bit for each packet")
     }
@@ -108,7 +109,7 @@ impl Packets {
             loop {
                 // Asked first, so that a packet which is freed meanwhile is not missed.
                 let is_coming = self.finished[bit_words(size)].iter().any(|word| word.load(Acquire) != 0);
-                if now().saturating_sub(self.heartbeat.load(Relaxed)) > PATIENCE_NS {
+                if now().saturating_sub(self.heartbeat.load(Relaxed)) > TIMEOUT_NS {
                     return None;
                 } else if let Some(index) = flip_first(&self.taken, bit_words(size), false) {
                     let packet = self.packet(index);
@@ -152,7 +153,9 @@ impl Packets {
         };
         let packet = self.packet(index);
         merge(packet);
-        packet.words.iter().take_while(|word| word.load(Relaxed) != 0).for_each(|word| word.store(0, Relaxed));
+        for word in packet.words.iter().take_while(|word| word.load(Relaxed) != 0) {
+            word.store(0, Relaxed);
+        }
         // In this order, since another thread may finish the packet as soon as it is free.
         for set in [&self.finished, &self.taken] {
             set[index / 64].fetch_and(!(1 << (index % 64)), Release);

@@ -129,16 +129,25 @@ impl Tree {
     pub fn enter(&mut self, arena: &Arena, parent: u32, method: u32, calls: u64) -> u32 {
         let found = find(arena.nodes(), parent, method).ok().or_else(|| self.grow(arena, parent, method));
         let Some((index, node)) = found else {
-            (0..calls).for_each(|_| arena.names().spill(method));
+            for _ in 0..calls {
+                arena.names().spill(method);
+            }
             return NOWHERE;
         };
         node.add(index, calls)
     }
 
-    /// [`Tree::enter`] for one call, if its context is known. It makes no call itself, which keeps a hook short.
+    /// The node that counts the calls of `method` in the context `parent`, if there is one. It and [`Tree::count`]
+    /// make no call themselves, which keeps a hook short.
     #[inline(always)]
-    pub fn reenter(arena: &Arena, parent: u32, method: u32) -> Option<u32> {
-        find(arena.nodes(), parent, method).ok().map(|(index, node)| node.add(index, 1))
+    pub fn existing_node(arena: &Arena, parent: u32, method: u32) -> Option<u32> {
+        find(arena.nodes(), parent, method).ok().map(|(index, _)| index)
+    }
+
+    /// Adds one call to a node. Returns the context of what it calls.
+    #[inline(always)]
+    pub fn count(arena: &Arena, node: u32) -> Option<u32> {
+        Some(arena.nodes().get(node as usize)?.add(node, 1))
     }
 
     /// The context of the calls that `parent` makes from one of its lines. Without room, that is `parent` itself.
@@ -156,7 +165,8 @@ impl Tree {
             let size = self.chunk.min(room / 64 / run * run).max(run);
             let grown = |taken: u32| taken.max(run).checked_add(size).filter(|&end| end <= room);
             self.next = arena.tables().nodes_taken.fetch_update(Relaxed, Relaxed, grown).ok()?.max(run);
-            (self.end, self.chunk) = (self.next + size, (self.chunk * 2).min(LARGEST_CHUNK));
+            self.end = self.next + size;
+            self.chunk = (self.chunk * 2).min(LARGEST_CHUNK);
         }
         let node = &arena.nodes()[self.next as usize];
         node.parent.store((zone as u32) << ZONE_SHIFT | parent, Relaxed);

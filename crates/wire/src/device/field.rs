@@ -81,7 +81,9 @@ impl<T: Field> Field for Option<T> {
 
     fn write(&self, out: &mut Encoder) {
         self.is_some().write(out);
-        self.iter().for_each(|value| value.write(out));
+        if let Some(value) = self {
+            value.write(out);
+        }
     }
 
     fn read(input: &mut Decoder) -> Option<Self> {
@@ -96,7 +98,9 @@ impl<T: Field> Field for Vec<T> {
 
     fn write(&self, out: &mut Encoder) {
         (self.len() as u64).write(out);
-        self.iter().for_each(|item| item.write(out));
+        for item in self {
+            item.write(out);
+        }
     }
 
     fn read(input: &mut Decoder) -> Option<Self> {
@@ -115,7 +119,9 @@ impl<const N: usize> Field for [u64; N] {
 
     fn read(input: &mut Decoder) -> Option<Self> {
         let mut numbers = [0; N];
-        numbers.iter_mut().try_for_each(|number| input.number().map(|value| *number = value))?;
+        for number in &mut numbers {
+            *number = input.number()?;
+        }
         Some(numbers)
     }
 }

@@ -6,6 +6,7 @@ pub use field::Bytes;
 pub(crate) use field::Field;
 use field::{wire_enum, wire_struct};
 
+use crate::arch::Registers;
 use crate::record::Decoder;
 use crate::{Encoder, FrozenChunk};
 
@@ -29,10 +30,12 @@ wire_struct! {
         is_fresh: bool,
         top: u64,
         /// As in [`crate::Capture`].
-        registers: [u64; 17],
+        registers: Registers,
         blocks: Vec<Block>,
         /// The encoded chunks of a virtual thread, or nothing.
         frozen: Bytes,
+        /// A copy of the thread's [chain](crate::chain), or nothing.
+        chain: Bytes,
     }
 }
 
@@ -79,8 +82,9 @@ wire_enum! {
         /// `input` is a hash of all that the result depends on.
         Build { device: u64, task: String, input: Option<u64> },
         Wait,
-        /// Any number of [`Message::Activity`] say what came of it.
-        Cuda { writes: Writes },
+        /// Any number of [`Message::Activity`] say what came of it: at least one if it `is_command`, unless it failed or
+        /// was only captured into a graph.
+        Cuda { writes: Writes, is_command: bool },
     }
 }
 
@@ -163,6 +167,8 @@ wire_enum! {
         Range { id: u64, thread: u64, time: u64, name: Option<String> },
         /// Records that CUPTI could not keep.
         Dropped { count: u64 },
+        /// CUPTI has handed over all that it had of the calls before `time`.
+        Flushed { time: u64 },
     }
 }
 
@@ -189,7 +195,15 @@ mod tests {
     #[test]
     fn a_message_round_trips_and_no_damage_makes_it_panic() {
         let blocks = vec![Block { index: 3, words: [7; 8] }];
-        let stack = Some(StackDelta { is_fresh: true, top: 640, registers: [1; 17], blocks, frozen: Bytes(vec![5]) });
+        let (frozen, chain) = (Bytes(vec![5]), Bytes(vec![6]));
+        let stack = Some(StackDelta {
+            is_fresh: true,
+            top: 640,
+            registers: [1; crate::arch::REGISTERS],
+            blocks,
+            frozen,
+            chain,
+        });
         let operation = Operation::Build { device: 2, task: "graph.task".into(), input: Some(9) };
         let call = Call { id: 1, thread: 2, begin: 3, end: None, is_blocking: false, queue: Some(4), operation, stack };
         let message = Message::Call { call };

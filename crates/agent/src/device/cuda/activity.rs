@@ -3,14 +3,14 @@
 //! Their structs grow with each version, but the fields that are read here have kept their offsets since CUDA 12.
 //! CUPTI itself steps from one record to the next.
 
-use std::alloc::{self, Layout};
 use std::ptr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ascribe_wire::device::{Activity, Bytes, Device, Message};
 
-use super::cupti::{self, SUCCESS};
-use super::{CUPTI, MARK};
-use crate::device::{is_recording, send};
+use super::cupti::{self, CUPTI, MARK, SUCCESS};
+use crate::device::sender::{is_recording, send};
 use crate::entry::guarded;
 
 const COPY: u32 = 1;
@@ -20,44 +20,64 @@ const DEVICE: u32 = 8;
 pub const KERNEL: u32 = 10;
 const MARKER: u32 = 12;
 const PEER_COPY: u32 = 22;
-const WAIT: u32 = 38;
 const MEMORY: u32 = 49;
 const JIT: u32 = 52;
 
-pub const OTHER_KINDS: [(u32, &str); 8] = [
+pub const OTHER_KINDS: [(u32, &str); 7] = [
     (DEVICE, "devices"),
     (COPY, "copies"),
     (PEER_COPY, "copies between devices"),
     (FILL, "fills"),
-    (WAIT, "waits"),
     (MEMORY, "allocations"),
     (JIT, "compiling"),
     (MARKER, "NVTX ranges"),
 ];
 
-const BUFFER: Layout = Layout::new::<[u64; 1 << 17]>();
+/// CUPTI keeps a whole buffer back while one of its commands runs, and all in it is lost if the program is killed. So
+/// buffers are only as large as the rate of commands needs.
+const SMALLEST_BUFFER: usize = 4 << 10;
+const LARGEST_BUFFER: usize = 1 << 20;
+const MOST_BUFFERS_PER_FLUSH: usize = 16;
 
-pub extern "C" fn lend_buffer(buffer: &mut *mut u8, size: &mut usize, most_records: &mut usize) {
-    // SAFETY: the layout is not empty. Given null, CUPTI drops records and counts them.
-    *buffer = unsafe { alloc::alloc_zeroed(BUFFER) };
-    (*size, *most_records) = (if buffer.is_null() { 0 } else { BUFFER.size() }, 0);
+static BUFFER_BYTES: AtomicUsize = AtomicUsize::new(SMALLEST_BUFFER);
+static REQUESTED_SINCE_FLUSH: AtomicUsize = AtomicUsize::new(0);
+
+pub extern "C" fn on_buffer_requested(buffer: &mut *mut u8, size: &mut usize, most_records: &mut usize) {
+    let mut bytes = BUFFER_BYTES.load(Relaxed);
+    if REQUESTED_SINCE_FLUSH.fetch_add(1, Relaxed) % MOST_BUFFERS_PER_FLUSH == MOST_BUFFERS_PER_FLUSH - 1 {
+        bytes = (bytes * 2).min(LARGEST_BUFFER);
+        BUFFER_BYTES.store(bytes, Relaxed);
+    }
+    // SAFETY: the call has no preconditions. Given null, CUPTI drops records and counts them.
+    *buffer = unsafe { libc::calloc(bytes, 1) }.cast();
+    *size = if buffer.is_null() { 0 } else { bytes };
+    *most_records = 0;
 }
 
-pub unsafe extern "C" fn take_buffer(context: usize, stream: u32, buffer: *mut u8, _size: usize, valid: usize) {
+pub fn shrink_buffers_if_idle() {
+    if REQUESTED_SINCE_FLUSH.swap(0, Relaxed) < MOST_BUFFERS_PER_FLUSH / 4 {
+        BUFFER_BYTES.store((BUFFER_BYTES.load(Relaxed) / 2).max(SMALLEST_BUFFER), Relaxed);
+    }
+}
+
+pub unsafe extern "C" fn on_buffer_completed(context: usize, stream: u32, buffer: *mut u8, _size: usize, valid: usize) {
     guarded(|| {
         let (cupti, mut record, mut dropped) = (CUPTI.get()?, ptr::null(), 0);
         // SAFETY: CUPTI has filled this much of the buffer, and `record` is null or its last answer.
         while valid > 0 && unsafe { (cupti.next_record)(buffer, valid, &mut record) } == SUCCESS {
-            let message = Record(record).message();
-            message.filter(|message| is_recording() || matches!(message, Message::Device { .. })).as_ref().map(send);
+            if let Some(message) = Record(record).message()
+                && (is_recording() || matches!(message, Message::Device { .. }))
+            {
+                send(&message);
+            }
         }
-        ((cupti.dropped)(context, stream, &mut dropped) == SUCCESS && dropped > 0)
-            .then(|| send(&Message::Dropped { count: dropped as u64 }))
+        if (cupti.dropped)(context, stream, &mut dropped) == SUCCESS && dropped > 0 {
+            send(&Message::Dropped { count: dropped as u64 });
+        }
+        Some(())
     });
-    if !buffer.is_null() {
-        // SAFETY: it came from `lend_buffer`, and CUPTI is done with it.
-        unsafe { alloc::dealloc(buffer, BUFFER) };
-    }
+    // SAFETY: it is null or came from `on_buffer_requested`, and CUPTI is done with it.
+    unsafe { libc::free(buffer.cast()) };
 }
 
 /// A record that CUPTI has pointed to.
@@ -96,8 +116,6 @@ impl Record {
         const HOST_TO_DEVICE: [u8; 2] = [1, 3];
         const DEVICE_TO_HOST: [u8; 2] = [2, 4];
         const HOST_TO_HOST: u8 = 9;
-        /// The device waits there, and the host goes on.
-        const STREAM_WAITS_FOR_EVENT: u64 = 2;
         const HOST_MEMORY: [u64; 2] = [1, 2];
         const RANGE_START: u64 = 1 << 1;
         const RANGE_END: u64 = 1 << 2;
@@ -114,7 +132,6 @@ impl Record {
                 self.activity(if kind == COPY { 44 } else { 60 }, on_stream(32), [16, 24], copy)
             }
             FILL => self.activity(44, on_stream(32), [16, 24], Activity::Fill { bytes: self.at(8) }),
-            WAIT if self.small(4) != STREAM_WAITS_FOR_EVENT => self.activity(24, (None, None), [8, 16], Activity::Wait),
             JIT => self.activity(32, (Some(12), None), [16, 24], Activity::Compile),
             MEMORY if !HOST_MEMORY.contains(&self.small(8)) => {
                 let (address, bytes) = (self.at(16), self.at(24));

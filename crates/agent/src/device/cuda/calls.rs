@@ -1,34 +1,22 @@
 //! The driver's functions whose callers are recorded. The runtime's functions call these in turn.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::ptr;
 use std::sync::OnceLock;
 
-use ascribe_wire::device::{Message, Operation, Place, Transfer, Writes};
+use ascribe_wire::device::{Activity, Message, Operation, Place, Transfer, Writes};
 use ascribe_wire::now;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::MARK;
-use super::cupti::{self, Cupti, DRIVER_API, SUCCESS};
-use crate::device::{Caller, digest, is_recording, new_call, send};
+use super::cupti::{self, CallbackData, Cupti, DRIVER_API, MARK, SUCCESS};
+use crate::device::digest;
+use crate::device::sender::{is_recording, new_call, send};
+use crate::device::stack::Caller;
 use crate::entry::guarded;
 
 /// CUDA 13 has fewer than a thousand.
 const MOST_FUNCTIONS: u32 = 2048;
-
-/// `CUpti_CallbackData`
-#[repr(C)]
-pub struct CallbackData {
-    is_exit: u32,
-    function_name: *const c_char,
-    parameters: *const [usize; 3],
-    result: *const u32,
-    symbol_name: *const c_char,
-    context: usize,
-    context_id: u32,
-    correlation_data: usize,
-    correlation: u32,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
@@ -42,6 +30,9 @@ enum Purpose {
     LoadImage,
     /// It may change any device memory.
     Write,
+    Free,
+    /// CUPTI's own records of waits include each query of an event or a stream, which does not wait.
+    Wait,
     Other,
 }
 
@@ -56,7 +47,7 @@ const PURPOSES: [(&str, Purpose); 20] = [
     ("cuMemcpyDtoHAsync_v2", Purpose::AsyncDownload),
     ("cuMemcpy", Purpose::Write),
     ("cuMemset", Purpose::Write),
-    ("cuMemFree", Purpose::Write),
+    ("cuMemFree", Purpose::Free),
     ("cuMemAlloc", Purpose::Other),
     ("cuMemCreate", Purpose::Other),
     ("cuArray", Purpose::Other),
@@ -64,17 +55,23 @@ const PURPOSES: [(&str, Purpose); 20] = [
     ("cuModuleLoad", Purpose::Other),
     ("cuLibraryLoad", Purpose::Other),
     ("cuLink", Purpose::Other),
-    ("cuCtxSynchronize", Purpose::Other),
-    ("cuStreamSynchronize", Purpose::Other),
-    ("cuEventSynchronize", Purpose::Other),
+    ("cuCtxSynchronize", Purpose::Wait),
+    ("cuStreamSynchronize", Purpose::Wait),
+    ("cuEventSynchronize", Purpose::Wait),
 ];
 
 static PURPOSE_OF_ID: OnceLock<Vec<Option<Purpose>>> = OnceLock::new();
 
+thread_local! {
+    static ENTERED_AT: Cell<u64> = const { Cell::new(0) };
+}
+
 pub fn enable(cupti: &Cupti, subscriber: usize) {
     let purpose = |id| {
         let mut name = ptr::null();
-        ((cupti.callback_name)(DRIVER_API, id, &mut name) == SUCCESS).then_some(())?;
+        if (cupti.callback_name)(DRIVER_API, id, &mut name) != SUCCESS {
+            return None;
+        }
         // SAFETY: CUPTI has answered with a C string.
         let name = unsafe { cupti::text(name) }?;
         PURPOSES.iter().find(|(start, _)| name.starts_with(start)).map(|&(_, purpose)| purpose)
@@ -103,18 +100,35 @@ impl CallbackData {
     fn enter(&self, purpose: Purpose) -> bool {
         let writes = match purpose {
             Purpose::Launch => Writes::Perhaps,
-            Purpose::Write => Writes::Somewhere,
+            Purpose::Write | Purpose::Free => Writes::Somewhere,
             _ => Writes::Nothing,
         };
-        Caller::with(|caller| caller.send(new_call(self.id(), now(), Operation::Cuda { writes })))
+        let is_command = !matches!(purpose, Purpose::LoadImage | Purpose::Free | Purpose::Wait | Purpose::Other);
+        ENTERED_AT.set(now());
+        Caller::with(|caller| {
+            caller.send(new_call(self.id(), ENTERED_AT.get(), Operation::Cuda { writes, is_command }))
+        })
     }
 
     fn exit(&self, purpose: Purpose) -> Option<bool> {
+        if purpose == Purpose::Wait {
+            let (call, start, end) = (self.id(), ENTERED_AT.get(), now());
+            return Some(send(&Message::Activity {
+                call,
+                device: MARK,
+                stream: 0,
+                start,
+                end,
+                activity: Activity::Wait,
+            }));
+        }
         // SAFETY: at a call's exit CUPTI points to its status, and to its parameters, of which each of these purposes
         // has the words that are read.
         let (status, parameter) =
             unsafe { (*self.result.as_ref()?, |index| *self.parameters.cast::<usize>().add(index)) };
-        (status == SUCCESS && !self.parameters.is_null()).then_some(())?;
+        if status != SUCCESS || self.parameters.is_null() {
+            return None;
+        }
         let (host, device) = match purpose {
             Purpose::Upload => (parameter(1), parameter(0)),
             Purpose::Download | Purpose::AsyncDownload => (parameter(0), parameter(1)),
@@ -124,7 +138,7 @@ impl CallbackData {
             _ => return None,
         };
         let bytes = parameter(2);
-        let hash = (purpose != Purpose::AsyncDownload).then(|| digest::of_unsure(host, bytes)).flatten();
+        let hash = (purpose != Purpose::AsyncDownload).then(|| digest::of_unchecked(host, bytes)).flatten();
         let ends = (Place::Host { address: host as u64 }, Place::Buffer { id: 0, offset: device as u64 });
         let (from, to) = if purpose == Purpose::Upload { ends } else { (ends.1, ends.0) };
         Some(send(&Message::Copied { call: self.id(), transfer: Transfer { from, to, bytes: bytes as u64, hash } }))

@@ -3,14 +3,33 @@
 use std::env;
 use std::ffi::{CStr, c_char, c_void};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
-use super::calls::CallbackData;
-use crate::device::libraries::{self, Library};
+use crate::libraries::{self, Library};
 
 const FILE: &str = "libcupti.so";
 
 pub const SUCCESS: u32 = 0;
 pub const DRIVER_API: u32 = 1;
+
+/// Keeps CUPTI's correlation ids apart from the ids of OpenCL's calls, and its devices from OpenCL's handles.
+pub const MARK: u64 = 1 << 63;
+
+pub static CUPTI: OnceLock<Cupti> = OnceLock::new();
+
+/// `CUpti_CallbackData`
+#[repr(C)]
+pub struct CallbackData {
+    pub is_exit: u32,
+    function_name: *const c_char,
+    pub parameters: *const [usize; 3],
+    pub result: *const u32,
+    symbol_name: *const c_char,
+    context: usize,
+    context_id: u32,
+    correlation_data: usize,
+    pub correlation: u32,
+}
 
 type Callback = unsafe extern "C" fn(data: usize, domain: u32, id: u32, call: *const CallbackData);
 type BufferRequested = extern "C" fn(buffer: &mut *mut u8, size: &mut usize, most_records: &mut usize);

@@ -6,14 +6,13 @@ use std::ops::Range;
 use ascribe_wire::device::{Call, Operation, Place, Transfer};
 use ascribe_wire::{NoteCode, now};
 
-use super::driver::{Driver, wrap};
-use super::pending::{self, Command, Occasion};
-use super::{Handle, SUCCESS, announce, next_id, programs};
-use crate::device::{Caller, is_recording, new_call, note};
+use super::calls::{announce, next_id};
+use super::driver::{Driver, EventSlot, Handle, SUCCESS, wrap};
+use super::pending::{self, Command, Trigger};
+use super::programs;
+use crate::device::sender::{is_recording, new_call, note};
+use crate::device::stack::Caller;
 use crate::entry::guarded;
-
-/// Where the program wants a command's event, or null.
-pub type EventSlot = *mut Handle;
 
 /// What a function returns: a status, or else a pointer that is null after a failure.
 pub trait Outcome: Copy {
@@ -83,8 +82,8 @@ impl Enqueue {
         });
         let is_held = event != 0 && (self.event.is_null() || driver.retain_event(event));
         let due = is_held.then(|| pending::add(queue, Command { driver, call, event, download })).flatten();
-        if let Some(occasion) = is_blocking.then_some(Occasion::Wait).or(due) {
-            pending::collect(occasion, None);
+        if let Some(trigger) = is_blocking.then_some(Trigger::Wait).or(due) {
+            pending::collect(trigger, None);
         }
     }
 }

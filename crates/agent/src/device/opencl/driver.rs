@@ -2,7 +2,12 @@
 
 use std::sync::OnceLock;
 
-use super::{Handle, SUCCESS};
+pub type Handle = usize;
+/// Where the program wants a command's event, or null.
+pub type EventSlot = *mut Handle;
+
+pub const SUCCESS: i32 = 0;
+pub const INVALID_VALUE: i32 = -30;
 
 /// The entries of OpenCL 3.0.
 pub const TABLE_LENGTH: usize = 149;
@@ -129,4 +134,22 @@ impl Driver {
             register(buffer, callback, 0);
         }
     }
+}
+
+/// Answers a query of the program as a driver would.
+///
+/// # Safety
+/// `value` must be null or have room for `room` bytes.
+pub unsafe fn answer(bytes: &[u8], room: usize, value: *mut u8, size: Option<&mut usize>) -> i32 {
+    if !value.is_null() {
+        if room < bytes.len() {
+            return INVALID_VALUE;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { value.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    }
+    if let Some(size) = size {
+        *size = bytes.len();
+    }
+    SUCCESS
 }

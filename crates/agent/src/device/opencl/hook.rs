@@ -10,11 +10,11 @@ use std::{env, fs, ptr};
 
 use ascribe_wire::device::Message;
 
-use super::driver::{DRIVERS, Driver, Info, TABLE_LENGTH};
-use super::{Handle, SUCCESS, wrappers};
-use crate::device::libraries::{self, Library};
-use crate::device::{join, send};
+use super::driver::{DRIVERS, Driver, Handle, Info, SUCCESS, TABLE_LENGTH};
+use super::wrappers::wrappers;
+use crate::device::sender::{join, send};
 use crate::entry::guarded;
+use crate::libraries::{self, Library};
 use crate::memory;
 
 const LOADER: &str = "libOpenCL";
@@ -29,7 +29,11 @@ unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> *mut 
 
     // SAFETY: a name is a C string.
     if !name.is_null() && unsafe { CStr::from_ptr(name) } == LIST_PLATFORMS {
-        guarded(|| (!IS_TRIED.swap(true, SeqCst) && !will_be_layer() && join()).then(install));
+        guarded(|| {
+            if !IS_TRIED.swap(true, SeqCst) && !will_be_layer() && join() {
+                install();
+            }
+        });
         return ptr::null_mut();
     }
     // Under LD_PRELOAD, the program's own calls arrive here instead of at its loader.
@@ -43,7 +47,7 @@ unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> *mut 
 /// A loader opens its drivers before its layers. If it has layers, the drivers are better left alone.
 fn will_be_layer() -> bool {
     let holds = |bytes: &[u8], part: &[u8]| bytes.windows(part.len()).any(|window| window == part);
-    let own_name = memory::own_file_name().unwrap_or(b"?");
+    let own_name = libraries::own_file_name().unwrap_or(b"?");
     let loaders = libraries::loaded(LOADER);
     env::var_os("OPENCL_LAYERS").is_some_and(|layers| holds(layers.as_bytes(), own_name))
         && !loaders.is_empty()
@@ -66,7 +70,9 @@ fn platforms(vendor: Library) -> Option<Vec<Handle>> {
         std::mem::transmute::<*mut c_void, Option<List>>(vendor.function::<LookUp>(LOOK_UP)?(LIST_PLATFORMS.as_ptr()))?
     };
     let mut count = 0;
-    (list(0, ptr::null_mut(), Some(&mut count)) == SUCCESS).then_some(())?;
+    if list(0, ptr::null_mut(), Some(&mut count)) != SUCCESS {
+        return None;
+    }
     let mut platforms = vec![0; count as usize];
     (list(count, platforms.as_mut_ptr(), None) == SUCCESS).then_some(platforms)
 }
@@ -106,12 +112,11 @@ fn install() {
 
 /// Writes a word even if it was made read-only after relocation.
 fn overwrite(address: usize, word: usize) -> bool {
-    const PAGE: usize = 4096;
-
     let (local, remote) = [&raw const word as usize, address]
         .map(|start| libc::iovec { iov_base: start as *mut c_void, iov_len: size_of::<usize>() })
         .into();
-    let page = (address / PAGE * PAGE) as *mut c_void;
+    let page_size = memory::page_size();
+    let page = (address / page_size * page_size) as *mut c_void;
     // SAFETY: the word is an entry of a dispatch table, which no one uses yet. The first write fails without a fault,
     // and then the page gets back the protection that such a table has.
     unsafe {
@@ -120,10 +125,10 @@ fn overwrite(address: usize, word: usize) -> bool {
             return true;
         }
         let is_read_only = *libc::__errno_location() == libc::EFAULT;
-        let is_open = is_read_only && libc::mprotect(page, PAGE, libc::PROT_READ | libc::PROT_WRITE) == 0;
+        let is_open = is_read_only && libc::mprotect(page, page_size, libc::PROT_READ | libc::PROT_WRITE) == 0;
         if is_open {
             *(address as *mut usize) = word;
-            libc::mprotect(page, PAGE, libc::PROT_READ);
+            libc::mprotect(page, page_size, libc::PROT_READ);
         }
         is_open
     }

@@ -6,12 +6,11 @@ use std::sync::OnceLock;
 
 use ascribe_wire::device::Message;
 
-use super::driver::{DRIVERS, Driver, TABLE_LENGTH};
-use super::{INVALID_VALUE, SUCCESS, answer, wrappers};
-use crate::device::libraries::Library;
-use crate::device::{join, send};
+use super::driver::{DRIVERS, Driver, INVALID_VALUE, SUCCESS, TABLE_LENGTH, answer};
+use super::wrappers::wrappers;
+use crate::device::sender::{join, send};
 use crate::entry::guarded;
-use crate::memory;
+use crate::libraries::{self, Library};
 
 /// The loader leaves out the layer for an entry that is 0.
 type Table = [usize; TABLE_LENGTH];
@@ -64,9 +63,13 @@ fn table_for(driver: Driver) -> Option<&'static Table> {
     let entries = driver.entries;
     if join() && DRIVERS.set(vec![driver]).is_ok() {
         // Events are still asked about at exit, when the program may have closed its loader.
-        memory::library_at(entries[0] as _).map(|loader| Library::open(OsStr::from_bytes(loader.to_bytes())));
+        if let Some(loader) = libraries::library_at(entries[0] as _) {
+            Library::open(OsStr::from_bytes(loader.to_bytes()));
+        }
         let mut table = [0; TABLE_LENGTH];
-        wrappers().filter(|&(index, _)| entries[index] != 0).for_each(|(index, wrapper)| table[index] = wrapper);
+        for (index, wrapper) in wrappers().filter(|&(index, _)| entries[index] != 0) {
+            table[index] = wrapper;
+        }
         TABLE.get_or_init(|| table);
         send(&Message::Intercepting);
     }

@@ -3,12 +3,12 @@
 use ascribe_wire::device::{Call, Message, Operation};
 use ascribe_wire::now;
 
-use super::commands::EventSlot;
-use super::driver::{Driver, Info, wrap};
-use super::pending::{self, Occasion};
+use super::calls::next_id;
+use super::driver::{Driver, EventSlot, Handle, Info, SUCCESS, wrap};
+use super::pending::{self, Trigger};
 use super::queues::describe_first_device;
-use super::{Handle, SUCCESS, next_id};
-use crate::device::{Caller, is_recording, new_call, send};
+use crate::device::sender::{is_recording, new_call, send};
+use crate::device::stack::Caller;
 use crate::entry::guarded;
 
 const READ_ONLY: u64 = 1 << 2;
@@ -95,14 +95,16 @@ wrap! {
 
     // An event may keep the memory of its command alive.
     18 fn release[object](object: Handle) -> i32 = |_, next| {
-        guarded(|| pending::collect(Occasion::Poll, None));
+        guarded(|| pending::collect(Trigger::Poll, None));
         next(object)
     };
 
     126 fn allocate_shared[context](context: Handle, flags: u64, size: usize, alignment: u32) -> usize = |driver, next| {
         let begin = now();
         let address = next(context, flags, size, alignment);
-        guarded(|| (address != 0).then(|| send_allocation(begin, device_of(driver, context), address, size as u64, None)));
+        if address != 0 {
+            guarded(|| send_allocation(begin, device_of(driver, context), address, size as u64, None));
+        }
         address
     };
 
@@ -118,8 +120,10 @@ wrap! {
         let status = next(queue, length, addresses, callback, data, count, after, event);
         // With a callback, the program frees them itself.
         if status == SUCCESS && callback == 0 {
-            // SAFETY: the driver has accepted this many addresses.
-            (0..length as usize).for_each(|index| on_free(unsafe { *addresses.add(index) }, 0));
+            for index in 0..length as usize {
+                // SAFETY: the driver has accepted this many addresses.
+                on_free(unsafe { *addresses.add(index) }, 0);
+            }
         }
         status
     };

@@ -10,9 +10,9 @@ use std::sync::{Mutex, Once};
 use ascribe_wire::device::{Message, Timing};
 use ascribe_wire::now;
 
-use super::Handle;
-use super::driver::{Driver, Info};
-use crate::device::{digest, send};
+use super::driver::{Driver, Handle, Info};
+use crate::device::digest;
+use crate::device::sender::send;
 use crate::entry::{guarded, lock};
 
 /// A program that never waits has its events looked at after this many commands.
@@ -58,15 +58,15 @@ pub static PROGRAM_POLLS: AtomicBool = AtomicBool::new(false);
 
 /// When events are looked at.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
+pub enum Trigger {
     Poll,
     /// The program has waited, and has yet to see what its downloads brought.
     Wait,
     Search,
 }
 
-/// Returns the occasion, if it is time to look.
-pub fn add(queue: Handle, command: Command) -> Option<Occasion> {
+/// Returns the trigger, if it is time to look.
+pub fn add(queue: Handle, command: Command) -> Option<Trigger> {
     static ONCE: Once = Once::new();
     // This late, it runs before whatever the driver and the loader do at exit.
     ONCE.call_once(|| {
@@ -78,12 +78,14 @@ pub fn add(queue: Handle, command: Command) -> Option<Occasion> {
     pending.has_downloads |= command.download.is_some();
     pending.queues.entry(queue).or_default().push_back(command);
     pending.added += 1;
-    let occasion = if pending.added.is_multiple_of(SEARCH_EVERY) { Occasion::Search } else { Occasion::Poll };
-    (pending.is_put_off || pending.added.is_multiple_of(POLL_EVERY)).then_some(occasion)
+    let trigger = if pending.added.is_multiple_of(SEARCH_EVERY) { Trigger::Search } else { Trigger::Poll };
+    (pending.is_put_off || pending.added.is_multiple_of(POLL_EVERY)).then_some(trigger)
 }
 
 extern "C" fn at_exit() {
-    guarded(|| (OWNER.load(Relaxed) == std::process::id()).then(|| collect(Occasion::Search, None)));
+    if OWNER.load(Relaxed) == std::process::id() {
+        guarded(|| collect(Trigger::Search, None));
+    }
 }
 
 /// Whether the agent has a reference to `event`.
@@ -98,27 +100,28 @@ pub fn after_wait(returned: Option<u64>) {
     let is_put_off = pending.is_put_off;
     drop(pending);
     if !is_put_off {
-        collect(Occasion::Wait, returned);
+        collect(Trigger::Wait, returned);
     } else if let Some(call) = returned {
         send(&Message::Collected { time, returned: Some([call, time]), timings: Vec::new() });
     }
 }
 
 /// Sends the times of the commands that have ended, and says that the call `returned` has just done so.
-pub fn collect(occasion: Occasion, returned: Option<u64>) {
+pub fn collect(trigger: Trigger, returned: Option<u64>) {
     let (began, mut pending) = (now(), lock(&PENDING));
     let (mut queues, mut timings) = (mem::take(&mut pending.queues), mem::take(&mut pending.timings));
     let had_downloads = mem::take(&mut pending.has_downloads);
-    (pending.collected_at, pending.is_put_off) = (began, false);
+    pending.collected_at = began;
+    pending.is_put_off = false;
     drop(pending);
     timings.clear();
     for commands in queues.values_mut() {
-        while let Some(timing) = commands.front().and_then(|command| command.finish(occasion)) {
+        while let Some(timing) = commands.front().and_then(|command| command.finish(trigger)) {
             timings.push(timing);
             commands.pop_front();
         }
-        if occasion == Occasion::Search {
-            commands.retain(|command| command.finish(occasion).map(|timing| timings.push(timing)).is_none());
+        if trigger == Trigger::Search {
+            commands.retain(|command| command.finish(trigger).map(|timing| timings.push(timing)).is_none());
             let excess = commands.len().saturating_sub(MOST_PENDING);
             timings.extend(commands.drain(..excess).map(|command| command.release(None, None)));
         }
@@ -126,9 +129,9 @@ pub fn collect(occasion: Occasion, returned: Option<u64>) {
     // A few empty queues are kept for their capacity.
     let is_crowded = queues.len() > 8;
     queues.retain(|_, commands| !is_crowded || !commands.is_empty());
-    let is_news = returned.is_some() || !timings.is_empty();
+    let has_content = returned.is_some() || !timings.is_empty();
     let message = Message::Collected { time: now(), returned: returned.map(|call| [call, began]), timings };
-    if is_news {
+    if has_content {
         send(&message);
     }
     let mut pending = lock(&PENDING);
@@ -143,7 +146,7 @@ pub fn collect(occasion: Occasion, returned: Option<u64>) {
 
 impl Command {
     /// Lets go of the event if its command has ended or failed.
-    fn finish(&self, occasion: Occasion) -> Option<Timing> {
+    fn finish(&self, trigger: Trigger) -> Option<Timing> {
         const EXECUTION_STATUS: u32 = 0x11d3;
         const COMPLETE: i32 = 0;
         const QUEUED: u32 = 0x1280;
@@ -152,7 +155,7 @@ impl Command {
 
         // Its bytes can be hashed only when the program has just waited for them.
         let download = self.download.clone().filter(|_| !PROGRAM_POLLS.load(Relaxed));
-        if download.is_some() && occasion == Occasion::Poll {
+        if download.is_some() && trigger == Trigger::Poll {
             return None;
         }
         match self.driver.small_number(Info::Event, self.event, EXECUTION_STATUS) {
@@ -160,8 +163,8 @@ impl Command {
             Some(COMPLETE) => {
                 let time = |name| self.driver.number(Info::Profiling, self.event, name);
                 let times = || Some([time(QUEUED)?, time(START)?, time(END)?]);
-                let download = download.filter(|_| occasion == Occasion::Wait);
-                Some(self.release(times(), download.and_then(|range| digest::of_unsure(range.start, range.len()))))
+                let download = download.filter(|_| trigger == Trigger::Wait);
+                Some(self.release(times(), download.and_then(|range| digest::of_unchecked(range.start, range.len()))))
             }
             _ => Some(self.release(None, None)),
         }

@@ -7,13 +7,14 @@ use std::sync::{Mutex, Once};
 use ascribe_wire::device::{Message, Operation};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::driver::{Driver, Info, wrap};
-use super::pending::{self, Occasion};
+use super::calls::announce;
+use super::driver::{Driver, Handle, Info, SUCCESS, wrap};
+use super::memory;
+use super::pending::{self, Trigger};
 use super::queues::{describe_device, describe_first_device};
-use super::{Handle, SUCCESS, announce, memory};
-use crate::device::send;
+use crate::device::sender::send;
 use crate::entry::{guarded, lock};
-use crate::jvm;
+use crate::hotspot::tornado;
 
 /// A longer source is hashed, but not searched for the arguments that its kernels only read.
 const LONGEST_SOURCE: usize = 1 << 20;
@@ -38,7 +39,7 @@ pub fn native_launch(buffers: impl Iterator<Item = u64>) -> Operation {
 fn timed<T>(operation: impl FnOnce() -> Operation, call: impl FnOnce() -> T) -> T {
     let id = announce(operation);
     let result = call();
-    guarded(|| pending::collect(Occasion::Poll, id));
+    guarded(|| pending::collect(Trigger::Poll, id));
     result
 }
 
@@ -59,7 +60,7 @@ impl Build {
         let described = guarded(|| {
             let source = driver.text(Info::Program, program, SOURCE);
             let input = (is_whole && !source.is_empty()).then(|| self.hash(driver, &source));
-            let task = jvm::tornado_task();
+            let task = tornado::current_task();
             match &task {
                 Some(task) => lock(&TASKS).insert(program, task.clone()),
                 None => lock(&TASKS).remove(&program),
@@ -99,7 +100,9 @@ impl Build {
         // SAFETY: the options are null or a C string.
         hasher.update(unsafe { self.options.as_ref().map_or(c"", |options| CStr::from_ptr(options)) }.to_bytes());
         hasher.update(&driver.bytes(Info::Program, self.program, CONTEXT));
-        self.chosen_devices().iter().for_each(|device| hasher.update(&device.to_ne_bytes()));
+        for device in self.chosen_devices() {
+            hasher.update(&device.to_ne_bytes());
+        }
         hasher.digest()
     }
 }
@@ -111,7 +114,7 @@ fn describe_kernel(driver: &Driver, kernel: Handle, arguments: Vec<u64>) {
     let program = driver.number(Info::Kernel, kernel, PROGRAM).unwrap_or(0);
     let known = lock(&TASKS).get(&(program as Handle)).cloned();
     // TornadoVM may build ahead on another thread, but makes the kernel where it knows the task.
-    let task = known.or_else(jvm::tornado_task).unwrap_or_default();
+    let task = known.or_else(tornado::current_task).unwrap_or_default();
     lock(&TASKS).insert(program as Handle, task.clone());
     lock(&ARGUMENTS).insert(kernel, arguments);
     send(&Message::Kernel { id: kernel as u64, program, name: driver.text(Info::Kernel, kernel, FUNCTION_NAME), task });
@@ -147,7 +150,9 @@ wrap! {
 
     34 fn create_kernel[program](program: Handle, name: usize, error: usize) -> Handle = |driver, next| {
         let kernel = next(program, name, error);
-        guarded(|| (kernel != 0).then(|| describe_kernel(driver, kernel, Vec::new())));
+        if kernel != 0 {
+            guarded(|| describe_kernel(driver, kernel, Vec::new()));
+        }
         kernel
     };
 
@@ -159,7 +164,9 @@ wrap! {
         if status == SUCCESS && !kernels.is_null() {
             // SAFETY: the driver has just written the count, and that many kernels.
             let kernels = unsafe { std::slice::from_raw_parts(kernels, room.min(*count) as usize) };
-            guarded(|| kernels.iter().for_each(|&kernel| describe_kernel(driver, kernel, Vec::new())));
+            for &kernel in kernels {
+                guarded(|| describe_kernel(driver, kernel, Vec::new()));
+            }
         }
         status
     };
@@ -167,7 +174,9 @@ wrap! {
     137 fn clone_kernel[original](original: Handle, error: usize) -> Handle = |driver, next| {
         let kernel = next(original, error);
         let arguments = lock(&ARGUMENTS).get(&original).cloned().unwrap_or_default();
-        guarded(|| (kernel != 0).then(|| describe_kernel(driver, kernel, arguments)));
+        if kernel != 0 {
+            guarded(|| describe_kernel(driver, kernel, arguments));
+        }
         kernel
     };
 

@@ -6,10 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ascribe_wire::device::{Bytes, Device, Message};
 
-use super::driver::{Driver, Info, wrap};
-use super::pending::{self, Occasion, PROGRAM_POLLS};
-use super::{Handle, SUCCESS, answer};
-use crate::device::send;
+use super::driver::{Driver, Handle, Info, SUCCESS, answer, wrap};
+use super::pending::{self, PROGRAM_POLLS, Trigger};
+use crate::device::sender::send;
 use crate::entry::{guarded, lock};
 
 const PROPERTIES: u32 = 0x1093;
@@ -112,7 +111,7 @@ wrap! {
     };
 
     11 fn release_queue[queue](queue: Handle) -> i32 = |_, next| {
-        guarded(|| pending::collect(Occasion::Poll, None));
+        guarded(|| pending::collect(Trigger::Poll, None));
         next(queue)
     };
 

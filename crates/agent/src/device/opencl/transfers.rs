@@ -5,9 +5,8 @@ use std::sync::Mutex;
 
 use ascribe_wire::device::{Operation, Place, Transfer};
 
-use super::Handle;
-use super::commands::{Enqueue, EventSlot};
-use super::driver::{Driver, Info, wrap};
+use super::commands::Enqueue;
+use super::driver::{Driver, EventSlot, Handle, Info, wrap};
 use super::memory::size_of_buffer;
 use crate::device::digest;
 use crate::entry::lock;

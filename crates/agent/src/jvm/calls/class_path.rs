@@ -1,10 +1,11 @@
 //! Reads the files of classes that are not loaded yet, with the JDK's own libraries and without running Java code.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char};
 use std::fs;
 use std::path::PathBuf;
 
-use crate::jvm::jvmti::Jvmti;
+use crate::hotspot::jvmti::Jvmti;
+use crate::libraries::Library;
 
 type Text = *const c_char;
 
@@ -34,13 +35,10 @@ pub struct ClassPath(Vec<Source>);
 
 /// # Safety
 /// `F` must be the type of a pointer to the function with this name.
-unsafe fn function<F>(folders: &str, library: &str, name: &CStr) -> Option<F> {
-    let path = CString::new(format!("{}/{library}", folders.split(':').next()?)).ok()?;
-    // SAFETY: both names are C strings, the library is the running JDK's, and the caller vouches for the type.
-    unsafe {
-        let library: *mut c_void = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY).as_mut()?;
-        std::mem::transmute_copy(&libc::dlsym(library, name.as_ptr()))
-    }
+unsafe fn function<F: Copy>(folders: &str, library: &str, name: &CStr) -> Option<F> {
+    let library = Library::open(format!("{}/{library}", folders.split(':').next()?))?;
+    // SAFETY: the caller's promise.
+    unsafe { library.function(name) }
 }
 
 impl Image {
@@ -63,10 +61,14 @@ impl Image {
     fn read(&self, file: &CStr) -> Option<Vec<u8>> {
         let package = CString::new(file.to_str().ok()?.rsplit_once('/')?.0).ok()?;
         let module = self.module_of.map_or(c"java.base".as_ptr(), |module_of| module_of(self.handle, package.as_ptr()));
+        if module.is_null() {
+            return None;
+        }
         let mut size = 0;
-        let location =
-            (!module.is_null()).then(|| (self.find)(self.handle, module, c"9.0".as_ptr(), file.as_ptr(), &mut size));
-        let location = location.filter(|&location| location != 0)?;
+        let location = (self.find)(self.handle, module, c"9.0".as_ptr(), file.as_ptr(), &mut size);
+        if location == 0 {
+            return None;
+        }
         let mut bytes = vec![0; size.try_into().ok()?];
         ((self.read)(self.handle, location, bytes.as_mut_ptr(), size) == size).then_some(bytes)
     }
@@ -96,7 +98,9 @@ impl Zip {
 
         let (mut size, mut name_size) = (0, 0);
         let entry = (self.find)(jar, file.as_ptr(), &mut size, &mut name_size);
-        (entry != 0 && (0..LARGEST_CLASS).contains(&size)).then_some(())?;
+        if entry == 0 || !(0..LARGEST_CLASS).contains(&size) {
+            return None;
+        }
         let (mut bytes, mut name) = (vec![0; size as usize], vec![0; name_size as usize + 1]);
         (self.read)(jar, entry, bytes.as_mut_ptr(), name.as_mut_ptr()).then_some(bytes)
     }
@@ -118,7 +122,10 @@ impl ClassPath {
 
     pub fn read(&self, class: &str) -> Option<Vec<u8>> {
         // No class's name has a dot, so none leads out of a folder.
-        let name = (!class.contains('.') && !class.starts_with('/')).then(|| format!("{class}.class"))?;
+        if class.contains('.') || class.starts_with('/') {
+            return None;
+        }
+        let name = format!("{class}.class");
         let file = CString::new(&*name).ok()?;
         self.0.iter().find_map(|source| match source {
             Source::Image(image) => image.read(&file),

@@ -16,19 +16,16 @@ use ascribe_wire::NoteCode;
 use ascribe_wire::calls::Config;
 
 use super::helpers::{self, Native};
-use super::jni::Jni;
-use super::jvmti::{Capability, Event, Jvmti};
-use super::rewrite::{self, Transformer};
-use super::{JVM, Jvm};
+use super::transformer::{self, Transformer};
 use crate::entry::lock;
+use crate::hotspot::instance::{JVM, Jvm};
+use crate::hotspot::jni::Jni;
+use crate::hotspot::jvmti::{Capability, Event, Jvmti};
 use crate::session::Session;
 use catalog::Catalog;
 use class_path::ClassPath;
-pub use stacks::RoomierStack;
-
-const HELPER: &str = "java/lang/AscribeCalls";
-const HELPER_TYPE: &str = "Ljava/lang/AscribeCalls;";
-const THREAD: &str = "java/lang/Thread";
+use probes::{HELPER, HELPER_TYPE, THREAD};
+pub use stacks::EnlargedStack;
 
 static HAS_FIELD: AtomicBool = AtomicBool::new(false);
 static CATALOG: OnceLock<Mutex<Catalog>> = OnceLock::new();
@@ -62,15 +59,18 @@ pub fn prepare(jvm: &Jvm, session: &Session) -> Option<()> {
     let jvmti = Jvmti::new(jvm.vm)?;
     jvmti.add(Capability::AllClassHookEvents)?;
     jvmti.add(Capability::EarlyClassHookEvents);
-    jvmti.set_callbacks(&[(Event::ClassFileLoadHook, rewrite::on_class_file::<ThreadField> as *const ())]);
+    jvmti.set_callbacks(&[(Event::ClassFileLoadHook, transformer::on_class_file::<ThreadField> as *const ())]);
     jvmti.switch(Event::ClassFileLoadHook, true)
 }
 
 struct ThreadField;
 
-impl rewrite::Hook for ThreadField {
-    fn rewrite(_: &Session, _: rewrite::Loader, name: &str, original: &[u8]) -> Option<Vec<u8>> {
-        let mut class = (name == THREAD).then(|| Class::parse(original))?.ok()?;
+impl transformer::Hook for ThreadField {
+    fn rewrite(_: &Session, _: transformer::Loader, name: &str, original: &[u8]) -> Option<Vec<u8>> {
+        if name != THREAD {
+            return None;
+        }
+        let mut class = Class::parse(original).ok()?;
         class.add_field(access::SYNTHETIC, "ascribeCalls", HELPER_TYPE);
         class.to_bytes().ok().inspect(|_| HAS_FIELD.store(true, SeqCst))
     }
@@ -114,7 +114,7 @@ impl Transformer for Calls {
 
     fn start(&self, session: &Session, jni: Jni) {
         let start = || {
-            let (arena, jvmti) = (session.arena().filter(|_| HAS_FIELD.load(SeqCst))?, JVM.get()?.open_jvmti()?);
+            let (arena, jvmti) = (session.arena().filter(|_| HAS_FIELD.load(SeqCst))?, *JVM.get()?.jvmti.get()?);
             let arena = writers::start(jni, arena, config(session)?.builder)?;
             jni.run(helpers::class(HELPER)?, c"start")?;
             CATALOG.set(Mutex::new(Catalog::new(arena, ClassPath::open(jvmti), is_jdk_8()))).ok()

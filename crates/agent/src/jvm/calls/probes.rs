@@ -11,7 +11,10 @@ use ascribe_classfile::{Class, Editor, Instruction, Local, Member, Method, Place
 use ascribe_wire::calls::{Builder, Config, MethodKind};
 
 use super::catalog::{Catalog, Counting};
-use super::{HELPER, HELPER_TYPE, THREAD};
+
+pub const HELPER: &str = "java/lang/AscribeCalls";
+pub const HELPER_TYPE: &str = "Ljava/lang/AscribeCalls;";
+pub const THREAD: &str = "java/lang/Thread";
 
 /// The methods that are counted at call sites and that classes override. Whether a call reached one shows only when it
 /// returns: every method of the same name and descriptor claims the calls that it gets.
@@ -53,8 +56,9 @@ pub fn insert(class: &mut Class, catalog: &mut Catalog, config: &Config) -> Vec<
             }
             Ok(()) => None,
         };
-        let name = || format!("{}.{}", probes.class, class.methods()[index].name);
-        gaps.extend(gap.filter(|_| is_admitted).map(|reason| (name(), reason)));
+        if is_admitted && let Some(reason) = gap {
+            gaps.push((format!("{}.{}", probes.class, class.methods()[index].name), reason));
+        }
     }
     gaps
 }
@@ -132,7 +136,9 @@ impl Probes<'_> {
                         editor.resolve_class(Place::Before(pc), class);
                     }
                     editor.at(Place::Before(pc)).load(calls).int(callee).call_virtual(HELPER, "enterNative", "(I)V");
-                    own.into_iter().for_each(|own| store_current(editor, Place::After(pc), calls, own));
+                    if let Some(own) = own {
+                        store_current(editor, Place::After(pc), calls, own);
+                    }
                 }
                 Site::Leaf(callee) => {
                     editor.at(Place::Before(pc)).load(calls).int(callee).call_virtual(HELPER, "countLeaf", "(I)V");

@@ -13,38 +13,42 @@ const FACTOR: usize = 4;
 const LARGEST_GROWTH: usize = 1 << 30;
 
 /// A thread's attributes, enlarged until this is dropped.
-pub struct RoomierStack(*mut pthread_attr_t, usize);
+pub struct EnlargedStack(*mut pthread_attr_t, usize);
 
 fn is_counting_jvm() -> bool {
     static COUNTS_CALLS: LazyLock<bool> =
-        LazyLock::new(|| hello::invitation().is_some_and(|invitation| invitation.config.calls.is_some()));
+        LazyLock::new(|| hello::launch_config().is_some_and(|launch| launch.config.calls.is_some()));
 
     // SAFETY: the name is a C string.
     let has_jvm = || !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"JNI_CreateJavaVM".as_ptr()) }.is_null();
     *COUNTS_CALLS && has_jvm()
 }
 
-impl RoomierStack {
+impl EnlargedStack {
     /// # Safety
     /// `attributes` must be null, or initialised and live until the result is dropped.
-    pub unsafe fn of(attributes: *mut pthread_attr_t) -> Option<RoomierStack> {
-        (!attributes.is_null() && guarded(is_counting_jvm)?).then_some(())?;
+    pub unsafe fn of(attributes: *mut pthread_attr_t) -> Option<EnlargedStack> {
+        if attributes.is_null() || !guarded(is_counting_jvm)? {
+            return None;
+        }
         let (mut lowest, mut size) = (std::ptr::null_mut(), 0);
         // SAFETY: the caller's promise.
         unsafe {
             libc::pthread_attr_getstack(attributes, &mut lowest, &mut size);
             // glibc keeps a stack's end, which is null unless the caller brings its own.
-            (size > 0 && lowest.addr().wrapping_add(size) == 0).then_some(())?;
+            if size == 0 || lowest.addr().wrapping_add(size) != 0 {
+                return None;
+            }
             libc::pthread_attr_setstacksize(
                 attributes,
                 size.saturating_add(size.saturating_mul(FACTOR - 1).min(LARGEST_GROWTH)),
             );
         }
-        Some(RoomierStack(attributes, size))
+        Some(EnlargedStack(attributes, size))
     }
 }
 
-impl Drop for RoomierStack {
+impl Drop for EnlargedStack {
     fn drop(&mut self) {
         // SAFETY: the promise made to `of`.
         unsafe { libc::pthread_attr_setstacksize(self.0, self.1) };

@@ -1,15 +1,14 @@
 //! The native methods of the Java probe. Each Java thread has a writer, which only it uses.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use ascribe_wire::calls::{Arena, Builder, Names, Packet, Tree};
 
-use super::HELPER;
+use super::probes::HELPER;
 use crate::entry::{guarded, lock};
+use crate::hotspot::jni::{Field, Jni, Object};
 use crate::jvm::helpers::Native;
-use crate::jvm::jni::{Field, Jni, Object};
-use crate::{memory, turnover};
+use crate::{memory, thread_churn};
 
 /// See `AscribeCalls.ROOM_BITS`.
 const ROOM_BITS: u32 = 20;
@@ -17,11 +16,11 @@ const ROOM_BITS: u32 = 20;
 /// The probes outlive the session, and so does what they write to.
 static SHARED: OnceLock<Shared> = OnceLock::new();
 /// Those of virtual threads that have ended. Reusing their trees keeps a million short threads within the budget.
-static SPARE_VIRTUAL: Spares = Mutex::new(Vec::new());
-/// Those of ended threads that started when the [`turnover`] was high.
-static SPARE_SHARED: Spares = Mutex::new(Vec::new());
+static VIRTUAL_POOL: Pool = Mutex::new(Vec::new());
+/// Those of ended threads that started when [`thread_churn`] was high.
+static SHARED_POOL: Pool = Mutex::new(Vec::new());
 
-type Spares = Mutex<Vec<Writer>>;
+type Pool = Mutex<Vec<Writer>>;
 
 struct Shared {
     arena: Arc<Arena>,
@@ -34,7 +33,7 @@ struct Writer {
     arena: &'static Arena,
     thread: u32,
     /// Where it goes when its thread ends, unless it is that thread's own.
-    spares: Option<&'static Spares>,
+    pool: Option<&'static Pool>,
     tree: Option<Tree>,
     packet: Option<Packet<'static>>,
 }
@@ -76,16 +75,16 @@ extern "C" fn open(jni: Jni, _class: Object, thread: Object) -> Option<Box<Write
         let Shared { arena, uses_packets, thread_name, virtual_thread } = SHARED.get()?;
         let is_virtual = virtual_thread.is_some_and(|class| jni.is_instance(thread, class));
         let own = memory::thread_id() as u32;
-        let (spares, tid) = match (is_virtual, turnover::is_high()) {
-            (true, _) => (Some(&SPARE_VIRTUAL), own),
-            (false, true) => (Some(&SPARE_SHARED), Names::SHARED_TID),
+        let (pool, tid) = match (is_virtual, thread_churn::is_high()) {
+            (true, _) => (Some(&VIRTUAL_POOL), own),
+            (false, true) => (Some(&SHARED_POOL), Names::SHARED_TID),
             (false, false) => (None, own),
         };
-        let writer = spares.and_then(|spares| lock(spares).pop()).unwrap_or_else(|| {
+        let writer = pool.and_then(|pool| lock(pool).pop()).unwrap_or_else(|| {
             // A virtual thread goes by its carrier's name.
-            let name = jni.object_field(thread, *thread_name).filter(|_| spares.is_none());
+            let name = jni.object_field(thread, *thread_name).filter(|_| pool.is_none());
             let thread = arena.names().add_thread(tid, name.and_then(|name| jni.text(name)).as_deref());
-            Writer { arena, thread, spares, tree: (!uses_packets).then(|| Tree::new(arena, thread)), packet: None }
+            Writer { arena, thread, pool, tree: (!uses_packets).then(|| Tree::new(arena, thread)), packet: None }
         });
         Some(Box::new(writer))
     })?
@@ -94,10 +93,12 @@ extern "C" fn open(jni: Jni, _class: Object, thread: Object) -> Option<Box<Write
 extern "C" fn close(_: Jni, _class: Object, writer: Option<Box<Writer>>) {
     guarded(|| {
         let mut writer = writer?;
-        writer.packet.take().into_iter().for_each(|packet| writer.arena.packets().hand_in(packet));
-        match writer.spares {
-            Some(spares) => lock(spares).push(*writer),
-            None => turnover::note_end(),
+        if let Some(packet) = writer.packet.take() {
+            writer.arena.packets().hand_in(packet);
+        }
+        match writer.pool {
+            Some(pool) => lock(pool).push(*writer),
+            None => thread_churn::note_end(),
         }
         Some(())
     });
@@ -123,14 +124,17 @@ extern "C" fn swap(
 ) -> usize {
     let swap = |writer: &mut Writer| {
         let packets = writer.arena.packets();
-        let is_busy = writer.packet.take().map(|full| packets.hand_in(full)).is_some();
+        let is_busy = writer.packet.is_some();
+        if let Some(full) = writer.packet.take() {
+            packets.hand_in(full);
+        }
         writer.packet = packets.take(writer.thread, callers as usize, is_busy);
         let Some(packet) = writer.packet else {
             writer.arena.names().spill(method);
             return 0;
         };
-        let (copy, free): (&[AtomicU64], _) = packet.room().split_at(callers as usize);
-        jni.copy_longs(stack, 1, copy.len() as i32, copy.as_ptr());
+        let (copy, free) = packet.room().split_at(callers as usize);
+        jni.copy_longs(stack, 1, copy);
         (writer.arena.nodes().as_ptr() as usize - free.as_ptr() as usize) << ROOM_BITS | free.len()
     };
     guarded(|| writer.map(swap)).flatten().unwrap_or(0)

@@ -4,12 +4,14 @@ mod gpu;
 mod schema;
 mod spans;
 
+use std::collections::BTreeMap;
+
 use ascribe_model::{Event, Id, Role, Total, Unit, metric};
 use rustc_hash::FxHashMap;
 
 use super::json::{self, Ending};
 use super::sink::Thread;
-use super::{Fault, Format, Head, Input, Sink, limits};
+use super::{Fault, Format, Head, Input, Sink, limits, v8};
 use schema::{Key, Trace, TraceEvent};
 
 pub(super) struct Chrome;
@@ -38,11 +40,12 @@ impl Format for Chrome {
             false => json::parse::<Trace>(text, 2)?,
         };
         sink.batch.totals.push(Total::new("chrome:events", trace.trace_events.len() as i64));
-        sink.info.sources = [metric::WALL, metric::SAMPLES].map(String::from).into();
+        sink.info.sources = [metric::CPU, metric::WALL, metric::SAMPLES].map(String::from).into();
         let mut tracks = Tracks::new(&trace.trace_events);
         let launches = spans::read(&trace, &mut tracks, sink)?;
         gpu::read(&trace, &launches, &mut tracks, sink)?;
         read_samples(&trace, &mut tracks, sink)?;
+        read_javascript(&trace, &mut tracks, sink)?;
         if ending == Ending::Cut { Err(Fault::Cut) } else { Ok(()) }
     }
 }
@@ -102,6 +105,23 @@ fn read_samples<'a>(trace: &'a Trace, tracks: &mut Tracks<'a>, sink: &mut Sink) 
             (tracks.id(&sample.pid, &sample.tid, Role::Application, sink), sink.metric(metric::SAMPLES, Unit::Count));
         let (time, value) = (trace.time(sample.ts), sample.weight.as_ref().map_or(1, Key::number));
         sink.event(Event { time, track, metric, value, samples: value, code, ..Event::default() })?;
+    }
+    Ok(())
+}
+
+/// A `Profile` event is on the thread that was sampled, and its chunks are on the sampler's.
+fn read_javascript<'a>(trace: &'a Trace, tracks: &mut Tracks<'a>, sink: &mut Sink) -> Result<(), Fault> {
+    let mut profiles = BTreeMap::<_, Vec<&TraceEvent>>::new();
+    for event in &trace.trace_events {
+        if matches!(event.name.as_str(), "Profile" | "ProfileChunk" | "CpuProfile") {
+            profiles.entry((&event.pid, &event.id)).or_default().push(event);
+        }
+    }
+    for mut events in profiles.into_values() {
+        events.sort_by_key(|event| (event.name != "Profile", event.ts.0));
+        let pieces: Vec<_> = events.iter().filter_map(|event| event.args.v8.as_deref()).collect();
+        let track = tracks.id(&events[0].pid, &events[0].tid, Role::Application, sink);
+        v8::read_pieces(&pieces, track, sink)?;
     }
     Ok(())
 }

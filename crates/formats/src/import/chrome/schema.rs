@@ -6,6 +6,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::import::v8;
+
 /// An id, which may be a number, a number in quotes, or a name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 #[serde(from = "Value")]
@@ -64,12 +66,20 @@ pub(super) struct Arguments {
     pub name: Option<Box<str>>,
     pub correlation: Option<i64>,
     pub bytes: Option<i64>,
+    /// clang adds a track for each kind of work, with one span as long as all of that kind together.
+    pub is_summary: bool,
+    pub v8: Option<Box<v8::Profile>>,
 }
 
 impl From<Value> for Arguments {
     fn from(value: Value) -> Self {
         let (correlation, bytes) = (value["correlation"].as_i64(), value["bytes"].as_i64());
-        Self { name: value["name"].as_str().map(Box::from), correlation, bytes }
+        let is_summary =
+            value.get("count").is_some() && ["avg ms", "avg us"].iter().any(|key| value.get(key).is_some());
+        let data =
+            value.get("data").filter(|data| ["cpuProfile", "startTime"].iter().any(|key| data.get(key).is_some()));
+        let v8 = data.and_then(|data| Box::deserialize(data).ok());
+        Self { name: value["name"].as_str().map(Box::from), correlation, bytes, is_summary, v8 }
     }
 }
 
@@ -92,6 +102,7 @@ pub(super) struct TraceEvent {
     pub cat: String,
     pub pid: Key,
     pub tid: Key,
+    pub id: Key,
     pub ts: Time,
     pub dur: Option<Time>,
     pub tdur: Option<Time>,

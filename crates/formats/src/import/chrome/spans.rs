@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::schema::{Time, Trace, TraceEvent};
 use super::{Fault, Sink, Tracks, gpu, limits};
+use crate::import::sink::DOTNET_PSEUDO_FRAMES;
 
 /// PyTorch's span around the whole recording, on a track that is no thread.
 const RECORDING: &str = "Trace";
@@ -29,16 +30,18 @@ struct Span<'a> {
 /// Outer spans come before those inside them.
 fn pair<'a>(mut events: Vec<&'a TraceEvent>, sink: &mut Sink) -> Vec<Span<'a>> {
     events.sort_by_key(|event| event.ts.0);
-    let (mut spans, mut open) = (Vec::<Span>::new(), Vec::new());
+    let (mut spans, mut open) = (Vec::<Span>::new(), Vec::<usize>::new());
     for &event in &events {
         let start = event.ts.0;
         match event.ph.as_str() {
             "E" => match open.pop() {
-                Some(index) => spans.get_mut::<usize>(index).into_iter().for_each(|span| span.end = start),
+                Some(index) => spans[index].end = start,
                 None => sink.warn("unmatched-span", "A span's end has no beginning, and was skipped.", 1),
             },
             phase => {
-                open.extend((phase == "B").then_some(spans.len()));
+                if phase == "B" {
+                    open.push(spans.len());
+                }
                 let duration = event.dur.or(event.tdur).unwrap_or_default().0.max(0);
                 spans.push(Span { start, end: start.saturating_add(duration), event });
             }
@@ -61,6 +64,9 @@ pub(super) fn read<'a>(
 ) -> Result<FxHashMap<i64, Launch>, Fault> {
     let (mut by_thread, mut launches) = (BTreeMap::<_, Vec<_>>::new(), FxHashMap::default());
     for event in trace.trace_events.iter().filter(|event| matches!(event.ph.as_str(), "B" | "E" | "X")) {
+        if event.args.is_summary || DOTNET_PSEUDO_FRAMES.contains(&event.name.as_str()) {
+            continue;
+        }
         by_thread.entry((&event.pid, &event.tid)).or_default().push(event);
     }
     for ((pid, tid), events) in by_thread {

@@ -103,7 +103,9 @@ impl Chunk {
             metadata.and_then(|it| earlier.updated(it)).ok_or_else(|| fault("a chunk has no valid metadata"))?;
         let (pools, mut by_class) = (vec![FxHashMap::default(); types.classes.len()], vec![0; types.classes.len()]);
         for (id, count) in counts {
-            types.by_id.get(&id).into_iter().for_each(|&class| by_class[class] = count);
+            if let Some(&class) = types.by_id.get(&id) {
+                by_class[class] = count;
+            }
         }
         let mut chunk = Self { header, is_whole, types, counts: by_class, bytes: Vec::new(), pools };
         // In a cut chunk, constants may have types that only the lost metadata described.
@@ -150,7 +152,9 @@ impl Chunk {
         let (class, mut slots) = (&self.types.classes[class], [0; FIELDS]);
         for (index, field) in class.fields.iter().enumerate() {
             let value = self.types.field(field, cursor, 0)?;
-            slots.get_mut(index).into_iter().for_each(|slot| *slot = value);
+            if let Some(slot) = slots.get_mut(index) {
+                *slot = value;
+            }
         }
         Some(Record { chunk: self, class, slots })
     }

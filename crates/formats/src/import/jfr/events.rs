@@ -126,7 +126,9 @@ impl Recording {
         };
         if matches!(kind, Kind::Bytes(..) | Kind::Wait(..) | Kind::Park) {
             pairs.push((EVENT_LABEL, &event.class.name));
-            pairs.extend((!class.is_empty()).then_some((Attributes::CLASS, &*class)));
+            if !class.is_empty() {
+                pairs.push((Attributes::CLASS, &*class));
+            }
         }
         if matches!(kind, Kind::Execution | Kind::Wall | Kind::CpuTime) {
             self.has_samples = true;

@@ -38,7 +38,11 @@ impl Format for Jfr {
         let mut recording = Recording::default();
         let outcome = for_each_chunk(&mut input.stream(), |chunk, stacks| {
             recording.read(&chunk, stacks, sink)?;
-            chunk.is_whole.then(|| sink.batch.totals.push(Total::new("jfr:chunks", 1))).ok_or(Fault::Cut)
+            if !chunk.is_whole {
+                return Err(Fault::Cut);
+            }
+            sink.batch.totals.push(Total::new("jfr:chunks", 1));
+            Ok(())
         });
         recording.finish(sink);
         outcome
@@ -70,7 +74,11 @@ fn prepare(chunks: Receiver<Unread>, prepared: Sender<Result<(Chunk, Stacks), Fa
         let stacks = namer.stacks(&chunk, &events::kinds(&chunk))?;
         Ok((chunk, stacks))
     };
-    chunks.into_iter().try_for_each(|unread| prepared.send(one(unread)).ok());
+    for unread in chunks {
+        if prepared.send(one(unread)).is_err() {
+            return;
+        }
+    }
 }
 
 /// In order, while other threads take turns at preparing the next ones.

@@ -27,8 +27,12 @@ impl Names {
     pub fn next_chunk(&mut self, mut stacks: Stacks, sink: &mut Sink) {
         self.earlier_tracks.extend(self.tracks.drain());
         self.nodes.clear();
-        stacks.symbols.drain(..).for_each(|symbol| _ = sink.symbol(symbol));
-        stacks.frames.drain(..).for_each(|frame| _ = sink.frame_in(frame.symbol, frame.line, frame.mode));
+        for symbol in stacks.symbols.drain(..) {
+            sink.symbol(symbol);
+        }
+        for frame in stacks.frames.drain(..) {
+            sink.frame_in(frame.symbol, frame.line, frame.mode);
+        }
         self.stacks = stacks;
     }
 

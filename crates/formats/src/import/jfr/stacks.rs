@@ -65,13 +65,17 @@ impl StackNamer {
 
     fn symbol(&mut self, symbol: Symbol) -> Id {
         let id = symbol.id;
-        self.stacks.symbols.extend(self.defined.insert(id).then_some(symbol));
+        if self.defined.insert(id) {
+            self.stacks.symbols.push(symbol);
+        }
         id
     }
 
     fn frame(&mut self, symbol: Id, line: u32, mode: Mode) -> Id {
         let frame = Frame::new(symbol, line, mode);
-        self.stacks.frames.extend(self.defined.insert(frame.id).then_some(frame));
+        if self.defined.insert(frame.id) {
+            self.stacks.frames.push(frame);
+        }
         frame.id
     }
 

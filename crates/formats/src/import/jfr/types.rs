@@ -55,7 +55,10 @@ impl<'a> Cursor<'a> {
     }
 
     fn skip_numbers(&mut self, count: u64) -> Option<()> {
-        (0..count).try_for_each(|_| self.number().map(drop))
+        for _ in 0..count {
+            self.number()?;
+        }
+        Some(())
     }
 
     fn skip_text(&mut self) -> Option<()> {
@@ -77,7 +80,7 @@ impl<'a> Cursor<'a> {
                 let units: Option<Vec<_>> = (0..self.number()?).map(|_| Some(self.number()? as u16)).collect();
                 String::from_utf16_lossy(&units?)
             }
-            5 => self.counted()?.iter().map(|&byte| char::from(byte)).collect(),
+            5 => encoding_rs::mem::decode_latin1(self.counted()?).into_owned(),
             _ => return None,
         }))
     }
@@ -203,7 +206,10 @@ impl Types {
         if field.layout == Layout::Fields && class.is_all_numbers {
             return cursor.skip_numbers(count.checked_mul(class.fields.len() as u64)?).map(|()| start);
         }
-        (0..count).try_for_each(|_| self.skip(field.layout, field.class, cursor, depth)).map(|()| start)
+        for _ in 0..count {
+            self.skip(field.layout, field.class, cursor, depth)?;
+        }
+        Some(start)
     }
 
     /// Passes a value. That takes a byte at least, so no count in a damaged file can make a loop spin.
@@ -216,7 +222,10 @@ impl Types {
             Layout::Fields => {
                 let fields =
                     Some(&self.classes[class].fields).filter(|fields| !fields.is_empty() && depth < DEEPEST)?;
-                fields.iter().try_for_each(|field| self.field(field, cursor, depth + 1).map(drop))
+                for field in fields {
+                    self.field(field, cursor, depth + 1)?;
+                }
+                Some(())
             }
         }
     }

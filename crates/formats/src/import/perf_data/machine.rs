@@ -1,9 +1,11 @@
 //! Follows the recorded processes through the kernel's records, and turns their samples into events.
 
+use std::collections::BTreeMap;
+
 use ascribe_linux::perf::Fields;
 use ascribe_model::access::{self, Recovery};
 use ascribe_model::{Event, Id, Total, Unit, metric};
-use ascribe_native::{AddressSpace, Region};
+use ascribe_native::{AddressSpace, Region, SiteCache};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
 
@@ -16,12 +18,15 @@ use crate::import::perf_events::{EventMetrics, PREFERRED};
 use crate::import::sink::Thread;
 
 const KERNEL_PID: i32 = -1;
+/// From Linux 6.19, a chain may end in this and a cookie. A later record with that cookie has the user's frames.
+const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
+const RECORD_CALLCHAIN_DEFERRED: u32 = 22;
 
 #[derive(Default)]
 pub(super) struct Machine {
     pub session: Session,
     stacks: Stacks,
-    spaces: FxHashMap<i32, AddressSpace>,
+    spaces: FxHashMap<i32, (AddressSpace, SiteCache)>,
     /// By tid.
     names: FxHashMap<i32, String>,
     metrics: EventMetrics,
@@ -29,8 +34,14 @@ pub(super) struct Machine {
     counts: FxHashMap<u64, u64>,
     /// The samples of each attribute.
     samples: FxHashMap<usize, i64>,
+    /// The `misc` and the body of the samples that wait for their user frames, by cookie.
+    deferred: BTreeMap<u64, Vec<(u16, Vec<u8>)>>,
     lost_records: u64,
     lost_samples: u64,
+}
+
+fn too_short() -> Fault {
+    Fault::damaged("a record is too short for its fields")
 }
 
 impl Machine {
@@ -39,15 +50,51 @@ impl Machine {
     }
 
     pub fn add(&mut self, record: Record, sink: &mut Sink) -> Result<(), Fault> {
-        let too_short = || Fault::damaged("a record is too short for its fields");
-        if record.kind != sys::PERF_RECORD_SAMPLE {
-            return self.follow(record, sink).ok_or_else(too_short);
+        match record.kind {
+            sys::PERF_RECORD_SAMPLE => self.add_sample(record, None, sink),
+            RECORD_CALLCHAIN_DEFERRED => {
+                let mut fields = Fields(record.body);
+                let [cookie, count] = fields.words().ok_or_else(too_short)?;
+                let chain = fields.bytes((count as usize).saturating_mul(8)).ok_or_else(too_short)?;
+                self.add_deferred(cookie, chain.as_chunks().0, sink)
+            }
+            _ => self.follow(record, sink).ok_or_else(too_short),
         }
+    }
+
+    fn add_deferred(&mut self, cookie: u64, user_chain: &[[u8; 8]], sink: &mut Sink) -> Result<(), Fault> {
+        for (misc, body) in self.deferred.remove(&cookie).unwrap_or_default() {
+            self.add_sample(Record { kind: sys::PERF_RECORD_SAMPLE, misc, body: &body }, Some(user_chain), sink)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the samples whose user frames never came.
+    pub fn add_unanswered(&mut self, sink: &mut Sink) -> Result<(), Fault> {
+        while let Some((&cookie, samples)) = self.deferred.first_key_value() {
+            sink.warn("deferred", "The file lacks the user frames of a sample in the kernel.", samples.len() as i64);
+            self.add_deferred(cookie, &[], sink)?;
+        }
+        Ok(())
+    }
+
+    fn add_sample(&mut self, record: Record, user_chain: Option<&[[u8; 8]]>, sink: &mut Sink) -> Result<(), Fault> {
         let Some(index) = self.session.event_of(record) else {
             sink.warn("unknown-event", "A sample of an event that the file does not describe was skipped.", 1);
             return Ok(());
         };
-        let sample = Sample::parse(record.body, &self.session.attributes[index]).ok_or_else(too_short)?;
+        let joined;
+        let mut sample = Sample::parse(record.body, &self.session.attributes[index]).ok_or_else(too_short)?;
+        if let [kernel_chain @ .., context, cookie] = sample.chain
+            && u64::from_le_bytes(*context) == CONTEXT_USER_DEFERRED
+        {
+            let Some(user_chain) = user_chain else {
+                self.deferred.entry(u64::from_le_bytes(*cookie)).or_default().push((record.misc, record.body.into()));
+                return Ok(());
+            };
+            joined = [kernel_chain, &[sys::PERF_CONTEXT_USER.to_le_bytes()], user_chain].concat();
+            sample.chain = &joined;
+        }
         let mode = u32::from(record.misc) & sys::PERF_RECORD_MISC_CPUMODE_MASK;
         let is_in_kernel = !matches!(mode, sys::PERF_RECORD_MISC_USER | sys::PERF_RECORD_MISC_GUEST_USER);
         let (space, mask) = (self.spaces.entry(sample.pid).or_default(), self.session.attributes[index].user_registers);
@@ -109,11 +156,12 @@ impl Machine {
                 match path.strip_prefix("[kernel.kallsyms]") {
                     Some(symbol) => self.stacks.kernel_starts(&self.session, symbol, file_offset),
                     None if pid == KERNEL_PID || start.saturating_add(len) == start => {}
-                    None => self.spaces.entry(pid).or_default().map(Region {
+                    None => self.spaces.entry(pid).or_default().0.map(Region {
                         start,
                         end: start.saturating_add(len),
                         file_offset,
                         inode,
+                        generation: 0,
                         path,
                     }),
                 }
@@ -132,7 +180,8 @@ impl Machine {
                     self.names.insert(tid, name);
                 }
                 if pid != parent && !has(sys::PERF_RECORD_MISC_FORK_EXEC) {
-                    self.spaces.insert(pid, self.spaces.get(&parent).map(AddressSpace::for_child).unwrap_or_default());
+                    let space = self.spaces.get(&parent).map(|(space, _)| space.clone()).unwrap_or_default();
+                    self.spaces.insert(pid, (space, SiteCache::default()));
                 }
             }
             sys::PERF_RECORD_LOST => self.lost_records = self.lost_records.saturating_add(fields.words::<2>()?[1]),

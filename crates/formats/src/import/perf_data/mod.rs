@@ -92,6 +92,7 @@ impl Format for PerfData {
             }
         }
         reader.flush(u64::MAX, sink)?;
+        reader.machine.add_unanswered(sink)?;
         reader.machine.finish(sink);
         if is_whole && reader.unpacked.is_empty() { Ok(()) } else { Err(Fault::Cut) }
     }
@@ -143,9 +144,10 @@ impl<'a> Reader<'a> {
         self.queue.sort_by_key(|queued| queued.time);
         let due = self.queue.partition_point(|queued| queued.time <= until);
         self.queued_bytes = self.queued_bytes / self.queue.len().max(1) * (self.queue.len() - due);
-        self.queue
-            .drain(..due)
-            .try_for_each(|Queued { kind, misc, body, .. }| self.machine.add(Record { kind, misc, body: &body }, sink))
+        for Queued { kind, misc, body, .. } in self.queue.drain(..due) {
+            self.machine.add(Record { kind, misc, body: &body }, sink)?;
+        }
+        Ok(())
     }
 
     fn unpack(&mut self, packed: &[u8], sink: &mut Sink) -> Result<(), Fault> {

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use ascribe_linux::proc::{self, KernelSymbols};
 use ascribe_model::{Id, Mode, Symbol, SymbolKind, marker};
-use ascribe_native::x86_64::{Register, Registers};
 use ascribe_native::{
-    AddressSpace, Cursor, Entered, Failure, NativeUnwinder, PerfMap, RawFrame, Snapshot, Stack, Walk,
+    AddressSpace, Cursor, Entered, Failure, NativeUnwinder, PerfMap, RawFrame, SiteCache, Snapshot, Stack, Walk,
 };
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
@@ -14,10 +13,8 @@ use rustc_hash::FxHashMap;
 use super::header::Session;
 use super::sample::Sample;
 use super::{Fault, Sink};
+use crate::arch;
 use crate::import::binaries::read_regular;
-
-/// For each DWARF register of x86-64, its bit in `sample_regs_user`.
-const REGISTER_BITS: [u32; Register::COUNT] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8];
 
 #[derive(Default)]
 pub(super) struct Stacks {
@@ -27,15 +24,6 @@ pub(super) struct Stacks {
     jits: FxHashMap<i32, PerfMap>,
     walk: Walk,
     frames: Vec<Id>,
-}
-
-fn registers(sample: &Sample, mask: u64) -> Option<Registers> {
-    let mut registers = Registers::default();
-    for (register, bit) in (0..).map(Register).zip(REGISTER_BITS).filter(|&(_, bit)| mask >> bit & 1 == 1) {
-        let word = sample.registers.get((mask & ((1 << bit) - 1)).count_ones() as usize)?;
-        registers.set(register, Some(u64::from_le_bytes(*word)));
-    }
-    registers.get(Register::PC).and(registers.get(Register::SP)).map(|_| registers)
 }
 
 /// The kernel's addresses and the program's, each from the leaf. A caller's is moved back into its call.
@@ -70,19 +58,18 @@ impl Stacks {
     pub fn path(
         &mut self,
         (sample, is_in_kernel, register_mask): (&Sample, bool, u64),
-        space: &mut AddressSpace,
+        (space, sites): &mut (AddressSpace, SiteCache),
         session: &mut Session,
         sink: &mut Sink,
     ) -> Result<Option<Id>, Fault> {
         let [kernel, user] = addresses(sample, is_in_kernel);
         let mut raw: Vec<_> = user.into_iter().map(|address| RawFrame::Anonymous { address }).collect();
         if !sample.stack.is_empty() {
-            let is_known = matches!(&*session.architecture, "" | "x86_64");
-            let outcome = match registers(sample, register_mask).filter(|_| is_known) {
+            let outcome = match arch::registers(&session.architecture, sample.registers, register_mask) {
                 Some(registers) => {
-                    let stack = Stack { start: registers.sp(), bytes: sample.stack };
-                    let unwinder =
-                        &mut NativeUnwinder { space, modules: &mut session.binaries, memory: &Snapshot::default() };
+                    let stack = Stack::new(registers.sp(), sample.stack);
+                    let no_memory = Snapshot::default();
+                    let unwinder = &mut NativeUnwinder::new(space, sites, &mut session.binaries, &no_memory);
                     let outcome =
                         self.walk.run(Cursor { registers, entered: Entered::Interrupted }, &stack, &mut [unwinder]);
                     raw.clone_from(&self.walk.frames);
@@ -106,7 +93,9 @@ impl Stacks {
                 RawFrame::Named(_) | RawFrame::Gap => self.frames.push(sink.named(marker::UNKNOWN)),
             }
         }
-        kernel.into_iter().rev().for_each(|address| self.kernel(address, sink));
+        for address in kernel.into_iter().rev() {
+            self.kernel(address, sink);
+        }
         sink.path(self.frames.drain(..))
     }
 
@@ -114,7 +103,9 @@ impl Stacks {
         let map = self.jits.entry(pid).or_insert_with(|| {
             let (mut map, path) = (PerfMap::default(), PathBuf::from(format!("/tmp/perf-{pid}.map")));
             let text = (host == proc::host_name()).then(|| read_regular(&path)).flatten();
-            text.into_iter().for_each(|(_, text)| _ = map.extend(&text));
+            if let Some((_, text)) = text {
+                map.extend(&text);
+            }
             map
         });
         self.frames.push(match map.name_at(address) {

@@ -56,7 +56,12 @@ impl Format for Tornado {
 
     fn read(&self, input: Input, sink: &mut Sink) -> Result<(), Fault> {
         let (mut objects, mut log) = (Objects::default(), Log { sink, graphs: FxHashMap::default() });
-        input.lines(|line| objects.read(line).iter().try_for_each(|execution| log.add(execution)))?;
+        input.lines(|line| {
+            for execution in objects.read(line) {
+                log.add(&execution)?;
+            }
+            Ok(())
+        })?;
         if objects.broken > 0 {
             sink.warn("cut", "An execution breaks off in the middle of this log, and is left out.", objects.broken);
         }
@@ -111,7 +116,9 @@ impl Log<'_, '_> {
             self.add_task(graph, task, own)?;
         }
         let known = self.graphs.entry(graph.clone()).or_default();
-        tasks.iter().filter_map(|(_, own)| own.get("DEVICE")).for_each(|device| known.device.clone_from(device));
+        for device in tasks.iter().filter_map(|(_, own)| own.get("DEVICE")) {
+            known.device.clone_from(device);
+        }
         let allocated = (sum(fields, &["ALLOCATION_BYTES"]) - known.allocated).max(0);
         known.allocated += allocated;
         let device = known.device.clone();
