@@ -65,6 +65,7 @@ class Bench:
             ("One shared tree with locks", [*self.java(), rounds, "shared"], 29),
             ("JFR's method timing", [*self.java(timing), rounds, "fib"], 28),
             ("C alone", [self.scratch / "plain", rounds], 33),
+            ("C with glibc's empty hooks", [self.scratch / "hooked", rounds], 32),
             ("ascribe, C", [*self.ascribe(), self.scratch / "hooked", rounds], 32),
             ("uftrace, C", ["uftrace", "record", "-d", self.profile, self.scratch / "hooked", rounds], 26),
         ]

@@ -59,6 +59,11 @@ def print_heading(*titles: str) -> None:
     print_row("---" for _ in titles)
 
 
+def with_quartiles(values: list[float], unit: str, digits: int = 1) -> str:
+    low, _, high = statistics.quantiles(values, method="inclusive")
+    return f"{statistics.median(values):,.{digits}f}{unit} ({low:,.{digits}f} to {high:,.{digits}f})"
+
+
 def synthetic_stacks(count: int) -> list[tuple[str, ...]]:
     """Each branches off an earlier one near its end, so that they share their roots as a program's do."""
     draws, names = random.Random(0), [f"com.example.part{n % 40}.Class{n // 10}.method{n}" for n in range(5000)]

@@ -34,8 +34,8 @@ from common import (
     unpack_sources,
 )
 
-# The decoder works up to 40 ms behind the program, and the writer up to 120 ms behind that.
-SETTLE_SECONDS = 0.16
+# The decoder works up to 100 ms behind the program, and the writer up to 400 ms behind that.
+SETTLE_SECONDS = 0.5
 SPARK_FLAGS = [
     *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "sun.nio.ch", "java.lang")),
     *(f"-Dspark.{setting}" for setting in ("master=local[2]", "ui.enabled=false", "log.level=OFF")),
