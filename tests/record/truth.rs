@@ -130,6 +130,11 @@ fn intrinsics_that_use_the_frame_pointers_register() {
 }
 
 #[test]
+fn intrinsics_that_push_inside_a_compiled_method() {
+    assert_true_on(&[11, 25], "Searches", 99.0);
+}
+
+#[test]
 fn a_hundred_frames() {
     assert_true_on(&[21], "Deep 100", 99.0);
 }

@@ -24,21 +24,28 @@ const MOST_CALLEES: usize = 64;
 
 /// The frame at an arbitrary pc, which may be in a prologue, an epilogue or a barrier that has pushed registers.
 fn simulated(unwinder: &JavaUnwinder<'_>, blob: &Blob, nmethod: &Nmethod, pc: u64) -> Option<Recipe> {
-    simulate(unwinder.memory, blob.extent.clone(), pc, BUDGET, |moment, machine| {
+    let mut at_first_dead_end = None;
+    let found = simulate(unwinder.memory, blob.extent.clone(), pc, BUDGET, |moment, machine| {
         let in_body = match moment {
             Moment::Return | Moment::JumpAway => return Verdict::Found(machine.frameless()),
             // A switch, unless this is a stub or a method handle's linker on its way to another method.
             Moment::JumpTo(_) if pc >= nmethod.stubs_start || blob.frame_bytes == 0 => {
                 return Verdict::Found(machine.frameless());
             }
-            Moment::JumpTo(_) | Moment::DeadEnd => true,
+            Moment::JumpTo(_) => true,
+            // The loops of `String.indexOf` run with words pushed, so only a loop's exits show the frame.
+            Moment::DeadEnd => {
+                at_first_dead_end.get_or_insert_with(|| machine.fixed(blob.frame_bytes));
+                false
+            }
             Moment::Call { returns_to, unwinds } => {
                 !unwinds && nmethod.has_entry_at(returns_to.wrapping_sub(blob.code_start))
             }
             _ => machine.executed >= SETTLED_AFTER && machine.calm >= CALM_FOR,
         };
         if in_body { Verdict::Found(machine.fixed(blob.frame_bytes)) } else { Verdict::Continue }
-    })
+    });
+    found.or(at_first_dead_end)
 }
 
 impl JavaUnwinder<'_> {

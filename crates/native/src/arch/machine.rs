@@ -61,9 +61,8 @@ impl Machine {
     }
 
     pub(super) fn load(&self, address: Value) -> Value {
-        let Value::Sum(register, offset) = address else { return Value::Unknown };
-        let stored = self.stored.iter().rev().find(|(at, _)| *at == address);
-        stored.map_or(Value::Loaded(register, offset), |&(_, value)| value)
+        let stored = self.stored.iter().rev().find(|(at, _)| *at == address && address != Value::Unknown);
+        stored.map_or(address.loaded(), |&(_, value)| value)
     }
 
     /// The word that lies `bytes` above the stack pointer.

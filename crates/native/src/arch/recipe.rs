@@ -13,9 +13,9 @@ pub enum Value {
     /// The word at `register + offset`.
     Loaded(Register, i32),
     /// That word plus some bytes.
-    LoadedSum(Register, i32, i8),
+    LoadedSum(Register, i32, i16),
     /// The word at that sum.
-    LoadedTwice(Register, i32, i8),
+    LoadedTwice(Register, i32, i16),
 }
 
 impl Value {
@@ -30,7 +30,22 @@ impl Value {
                 sum.map_or(Self::Unknown, |offset| Self::Sum(register, offset))
             }
             _ if bytes == 0 => self,
-            _ => Self::Unknown,
+            Self::Loaded(register, offset) => Self::LoadedSum(register, offset, 0).plus(bytes),
+            Self::LoadedSum(register, offset, added) => {
+                let sum = i16::try_from(bytes.saturating_add(added.into()));
+                sum.map_or(Self::Unknown, |added| Self::LoadedSum(register, offset, added))
+            }
+            Self::Unknown | Self::LoadedTwice(..) => Self::Unknown,
+        }
+    }
+
+    /// The word at this address.
+    pub(super) fn loaded(self) -> Self {
+        match self {
+            Self::Sum(register, offset) => Self::Loaded(register, offset),
+            Self::Loaded(register, offset) => Self::LoadedTwice(register, offset, 0),
+            Self::LoadedSum(register, offset, bytes) => Self::LoadedTwice(register, offset, bytes),
+            Self::Unknown | Self::LoadedTwice(..) => Self::Unknown,
         }
     }
 

@@ -85,6 +85,20 @@ mod tests {
 
     #[test]
     #[cfg(target_arch = "x86_64")]
+    fn a_stack_pointer_that_is_restored_from_the_stack() {
+        // mov rcx, rsp; push rax; push rcx; xor ecx, ecx; pop rsp; add rsp, 16; pop rbp; ret
+        let code = [0x48, 0x89, 0xe1, 0x50, 0x51, 0x31, 0xc9, 0x5c, 0x48, 0x83, 0xc4, 0x10, 0x5d, 0xc3];
+        let sp = crate::arch::Register::SP;
+        let through_the_stack = Recipe {
+            pc: crate::arch::Value::LoadedTwice(sp, 0, 24),
+            sp: crate::arch::Value::LoadedSum(sp, 0, 32),
+            bp: crate::arch::Value::LoadedTwice(sp, 0, 16),
+        };
+        assert_eq!([0, 5].map(|offset| recipe_at(&code, offset)), [Recipe::fixed(32), through_the_stack].map(Some));
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
     fn an_endless_loop_has_no_recipe() {
         assert_eq!(recipe_at(&[0xeb, 0xfe], 0), None);
     }
