@@ -229,6 +229,12 @@ impl Rule {
         matches!(self.frame_address, Place::Sum(Register::BP, _))
     }
 
+    /// The register that the frame is found by, if callees are free to change it.
+    pub fn scratch_base(&self) -> Option<Register> {
+        let Place::Sum(base, _) = self.frame_address else { return None };
+        (base != Register::SP && !base.survives_calls()).then_some(base)
+    }
+
     pub fn apply(&self, cursor: &mut Cursor, stack: &Stack<'_>) -> Result<Step, Failure> {
         let callee = cursor.registers;
         // A thread's first function says that it has no return address.

@@ -6,6 +6,7 @@ pub mod arch;
 mod bytes;
 mod cfi;
 mod files;
+mod frames_from_code;
 mod memory;
 mod module;
 mod platform;

@@ -1,14 +1,13 @@
 //! The step from a native frame to its caller.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::arch::{
-    CALL_BYTES, Moment, PLT_PROLOGUE, Recipe, Register, StackSwitch, Value, Verdict, code_address, follows_call,
-    is_bare_signal_return, last_call, simulate,
-};
+use crate::arch::{Recipe, Register, StackSwitch, code_address, follows_call, is_bare_signal_return, last_call};
 use crate::cfi::Rule;
+use crate::frames_from_code;
 use crate::space::Unmappings;
 use crate::{
     AddressSpace, Cursor, Entered, Failure, Memory, Module, ModuleSource, RawFrame, Stack, Step, SymbolTable, Unwinder,
@@ -16,9 +15,6 @@ use crate::{
 };
 
 const MAX_CACHED_SITES: usize = 100_000;
-const SIMULATION_BUDGET: usize = 1000;
-/// A longer jump is taken to leave the function.
-const NEARBY: u64 = 1 << 16;
 /// The dynamic loader's entry point is assembly without unwind information, and no longer than this.
 const ENTRY_CODE_BYTES: u64 = 128;
 const FRAME_RECORD_WITHIN: u64 = 4096;
@@ -35,6 +31,8 @@ enum Shape {
 struct Site {
     frame: RawFrame,
     shape: Shape,
+    /// What the code gives, once a described frame's rule has failed.
+    simulated: OnceCell<Option<Recipe>>,
 }
 
 /// What walks have learnt of one address space.
@@ -85,42 +83,6 @@ pub fn starts_musl_thread(module: &Module, pc: u64) -> bool {
     module.is_program() && !module.has_interpreter() && SymbolTable::internal(module).map_or(call.is_padded, ends)
 }
 
-fn simulate_to_return(code: &dyn Memory, pc: u64, reach: u64) -> Option<Recipe> {
-    simulate(code, pc.saturating_sub(reach)..pc.saturating_add(reach), pc, SIMULATION_BUDGET, |moment, machine| {
-        match moment {
-            Moment::Return => Verdict::Found(machine.frameless()),
-            Moment::JumpAway if machine.executed <= PLT_PROLOGUE => Verdict::Found(machine.frameless()),
-            // Only a function's start has this, so a call before it did not return.
-            Moment::Enter if machine.executed > 4 => Verdict::Abandon,
-            _ => Verdict::Continue,
-        }
-    })
-}
-
-/// For a function that ends only in jumps through pointers, as one that wraps a callback does.
-fn simulate_to_tail_call(code: &dyn Memory, pc: u64) -> Option<Recipe> {
-    let bounds = pc.saturating_sub(NEARBY)..pc.saturating_add(NEARBY);
-    simulate(code, bounds, pc, SIMULATION_BUDGET, |moment, machine| match moment {
-        Moment::JumpTo(_) | Moment::JumpAway => Verdict::Found(machine.frameless()),
-        _ => Verdict::Continue,
-    })
-}
-
-/// How far above the stack pointer a function's frame pointer lies, when its prologue has run.
-fn frame_pointer_offset(module: &Module, rule: &Rule) -> Option<u64> {
-    let at_first_call =
-        simulate(module, rule.function.clone(), rule.function.start, 200, |moment, machine| match moment {
-            Moment::Call { .. } => Verdict::Found(machine.frameless()),
-            _ => Verdict::Continue,
-        })?;
-    match (at_first_call.bp, at_first_call.sp) {
-        (Value::Sum(Register::SP, bp), Value::Sum(Register::SP, above_sp)) => {
-            u64::try_from(bp - (above_sp - CALL_BYTES)).ok()
-        }
-        _ => None,
-    }
-}
-
 impl<'a> NativeUnwinder<'a> {
     pub fn new(
         space: &'a AddressSpace,
@@ -136,8 +98,8 @@ impl<'a> NativeUnwinder<'a> {
         // A call may be the last instruction of its function.
         let inside = pc.wrapping_sub(is_return_address.into());
         let Some((module, bias)) = self.space.module_at(inside, self.modules) else {
-            let shape = Shape::Undescribed(simulate_to_return(self.memory, pc, NEARBY));
-            return Site { frame: RawFrame::Anonymous { address: inside }, shape };
+            let shape = Shape::Undescribed(frames_from_code::in_generated_code(self.memory, pc));
+            return Site { frame: RawFrame::Anonymous { address: inside }, shape, simulated: OnceCell::new() };
         };
         let address = inside.wrapping_sub(*bias);
         // In the system call that ends the signal trampoline, the pc is just past its end.
@@ -154,17 +116,12 @@ impl<'a> NativeUnwinder<'a> {
                 Shape::Root
             }
             None if is_return_address && starts_musl_thread(module, pc.wrapping_sub(*bias)) => Shape::Root,
-            None => {
-                // A tail call can lead anywhere in the file.
-                let within = |reach| simulate_to_return(&**module, pc.wrapping_sub(*bias), reach);
-                let by_pointer = || simulate_to_tail_call(&**module, pc.wrapping_sub(*bias));
-                Shape::Undescribed(within(NEARBY).or_else(|| within(u64::MAX)).or_else(by_pointer))
-            }
+            None => Shape::Undescribed(frames_from_code::in_file(module, pc.wrapping_sub(*bias))),
         };
         // A handler returns to the first instruction of the signal trampoline, which no call precedes.
         let is_trampoline = matches!(&shape, Shape::Described(rule) if rule.is_signal_frame);
         let address = if is_trampoline { pc.wrapping_sub(*bias) } else { address };
-        Site { frame: RawFrame::Native { module: module.id, address }, shape }
+        Site { frame: RawFrame::Native { module: module.id, address }, shape, simulated: OnceCell::new() }
     }
 
     fn site(&mut self, pc: u64, is_return_address: bool) -> Rc<Site> {
@@ -192,9 +149,27 @@ impl<'a> NativeUnwinder<'a> {
     /// A blocked thread's frame pointer is not known until some frame has saved it.
     fn recover_frame_pointer(&mut self, rule: &Rule, cursor: &mut Cursor, stack: &Stack<'_>) -> Option<()> {
         let (module, _) = self.space.module_at(cursor.registers.pc(), self.modules)?;
-        let bp = cursor.registers.sp().checked_add(frame_pointer_offset(module, rule)?)?;
+        let bp = cursor.registers.sp().checked_add(frames_from_code::frame_pointer_offset(module, &rule.function)?)?;
         self.is_return_address(code_address(stack.slot(bp, 1).ok()?))
             .then(|| cursor.registers.set(Register::BP, Some(bp)))
+    }
+
+    /// Hand-written code has rules that need what a sample lacks: a scratch register that its own callees happen to
+    /// keep, or a word in the red zone.
+    #[cold]
+    fn caller_despite(&mut self, rule: &Rule, site: &Site, mut cursor: Cursor, stack: &Stack<'_>) -> Option<Cursor> {
+        if let Some(base) = rule.scratch_base().filter(|&base| cursor.registers.get(base).is_none()) {
+            cursor.registers.assume_preserved(base);
+            rule.apply(&mut cursor, stack).ok()?;
+            return self.is_return_address(cursor.registers.pc()).then_some(cursor);
+        }
+        let (module, bias) = self.space.module_at(cursor.registers.pc(), self.modules)?;
+        let address = cursor.registers.pc().wrapping_sub(*bias);
+        let recipe = (*site.simulated.get_or_init(|| frames_from_code::in_function(module, &rule.function, address)))?;
+        recipe
+            .for_any_trip_count()
+            .filter_map(|recipe| recipe.caller(&cursor.registers, stack, Entered::FromNative).ok())
+            .find(|caller| self.is_return_address(caller.registers.pc()))
     }
 
     /// The kernel does not tell a blocked thread's link register, so the caller of a leaf function stays unknown. But
@@ -249,7 +224,15 @@ impl Unwinder for NativeUnwinder<'_> {
                 if rule.is_signal_frame && walk.switch.is_none() {
                     walk.switch = StackSwitch::at(cursor.registers.sp(), stack);
                 }
-                rule.apply(cursor, stack)
+                let callee = *cursor;
+                match rule.apply(cursor, stack) {
+                    Err(failure) if failure != Failure::Cut => {
+                        *cursor = self.caller_despite(rule, &site, callee, stack).ok_or(failure)?;
+                        walk.guessed = true;
+                        Ok(Step::Caller)
+                    }
+                    result => result,
+                }
             }
             Shape::Undescribed(simulated) => {
                 walk.guessed = true;

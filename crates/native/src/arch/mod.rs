@@ -26,4 +26,5 @@ pub use machine::{Machine, Moment};
 pub use recipe::{Recipe, Value};
 pub use registers::Registers;
 pub use signal_frame::StackSwitch;
+pub(crate) use simulate::{Order, simulate_in_order};
 pub use simulate::{Verdict, simulate};

@@ -111,6 +111,25 @@ impl Recipe {
         }
     }
 
+    /// A simulation leaves each loop at once. If a loop lowers the stack pointer, as OpenSSL's SHA-2 does, the caller's
+    /// saved stack pointer is nearer than it finds. These recipes look for it in each nearer word, and then in that one.
+    pub(crate) fn for_any_trip_count(self) -> impl Iterator<Item = Self> {
+        let furthest = if let Value::LoadedSum(Register::SP, offset, _) = self.sp { offset } else { 0 };
+        let nearer = (0..furthest).step_by(8).map(move |nearer| {
+            let moved = |value| match value {
+                Value::LoadedSum(Register::SP, at, bytes) if at == furthest => {
+                    Value::LoadedSum(Register::SP, nearer, bytes)
+                }
+                Value::LoadedTwice(Register::SP, at, bytes) if at == furthest => {
+                    Value::LoadedTwice(Register::SP, nearer, bytes)
+                }
+                other => other,
+            };
+            Self { pc: moved(self.pc), sp: moved(self.sp), bp: moved(self.bp) }
+        });
+        nearer.chain([self])
+    }
+
     pub fn has_smaller_frame_than(&self, other: &Self) -> bool {
         matches!((self.sp, other.sp), (Value::Sum(Register::SP, own), Value::Sum(Register::SP, others)) if own < others)
     }

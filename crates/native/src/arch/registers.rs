@@ -66,6 +66,11 @@ impl Registers {
         self.known = if value.is_some() { self.known | register.bit() } else { self.known & !register.bit() };
     }
 
+    /// Takes it that the callees have left `register` alone, though the calling convention does not make them.
+    pub fn assume_preserved(&mut self, register: Register) {
+        self.known |= register.bit();
+    }
+
     /// The values of the general-purpose registers that are known.
     pub fn general(&self) -> impl Iterator<Item = u64> {
         (0..Register::PC.0).filter_map(|number| self.get(Register(number)))

@@ -24,6 +24,25 @@ pub fn simulate(
     bounds: Range<u64>,
     pc: u64,
     budget: usize,
+    judge: impl FnMut(Moment, &Machine) -> Verdict,
+) -> Option<Recipe> {
+    simulate_in_order(Order::FallThroughFirst, memory, bounds, pc, budget, judge)
+}
+
+/// Which way a simulation goes first at a conditional branch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    FallThroughFirst,
+    /// This skips loops, and so finds the end of a long function soon.
+    FurthestFirst,
+}
+
+pub(crate) fn simulate_in_order(
+    order: Order,
+    memory: &dyn Memory,
+    bounds: Range<u64>,
+    pc: u64,
+    budget: usize,
     mut judge: impl FnMut(Moment, &Machine) -> Verdict,
 ) -> Option<Recipe> {
     let mut code = Code::new(memory);
@@ -44,8 +63,13 @@ pub fn simulate(
             machine.calm += 1;
             machine.execute(&instruction);
             let Successors { next, branch } = successors(&instruction);
-            paths.extend(branch.filter(|target| bounds.contains(target)).map(|target| (target, machine.clone())));
             pc = next;
+            if let Some(mut other) = branch.filter(|target| bounds.contains(target)) {
+                if order == Order::FurthestFirst && other > pc {
+                    std::mem::swap(&mut pc, &mut other);
+                }
+                paths.push((other, machine.clone()));
+            }
         }
     }
     None
