@@ -13,17 +13,20 @@ fn each_kind_of_operator_has_the_share_that_duckdb_gives_it() {
     succeed(Command::new(tool("venv/bin/tpchgen-cli")).args(["parquet", "-s", "0.3", "--output-dir"]).arg(data.path()));
     let script = in_repository("tests/truth/duck.py");
     let recorded =
-        record("", &[tool("venv/bin/python"), script.clone(), text(data.path()), in_repository("bench/tpch")]);
+        record("-i 250us", &[tool("venv/bin/python"), script.clone(), text(data.path()), in_repository("bench/tpch")]);
     let line = 1 + std::fs::read_to_string(script).unwrap().lines().position(|it| it.ends_with("# measured")).unwrap();
-    let query = recorded.profile.stacks("--by operator").with(&[&format!("DuckDB at duck.py:{line}"), "pipeline*"]);
-    let unnamed = query.with(&["[no operator]"]).total();
-    assert!(unnamed < 0.06 * query.total(), "{query:?}");
+    let query = format!("DuckDB at duck.py:{line}");
+    let all = recorded.profile.stacks("--by operator").with(&[&query, "pipeline*"]);
+    assert!(all.with(&["[no operator]"]).total() < 0.06 * all.total(), "{all:?}");
 
+    // DuckDB does not time the tasks that finalize a sink. A join fills its table there, at the cost of page faults.
+    let timed = recorded.profile.stacks("--by operator --focus PipelineExecutor::").with(&[&query, "pipeline*"]);
+    assert!(timed.total() > 0.8 * all.total(), "{timed:?}");
     let truth: BTreeMap<String, f64> = serde_json::from_str(&recorded.stdout).unwrap();
-    let named = query.total() - unnamed - query.with(&["[profiler]"]).total();
+    let named = timed.total() - timed.with(&["[no operator]"]).total() - timed.with(&["[profiler]"]).total();
     for (kind, seconds) in &truth {
-        let error = query.with(&[kind]).total() / named - seconds / truth.values().sum::<f64>();
-        assert!(error.abs() <= 0.06, "{kind} is off by {error}: {truth:?} against {query:?}");
+        let error = timed.with(&[kind]).total() / named - seconds / truth.values().sum::<f64>();
+        assert!(error.abs() <= 0.06, "{kind} is off by {error}: {truth:?} against {timed:?}");
     }
     assert!(recorded.profile.text().contains("HASH_JOIN"));
 }
