@@ -38,14 +38,15 @@ fn to_tail_call(code: &dyn Memory, pc: u64) -> Option<Recipe> {
 
 pub(crate) fn in_generated_code(memory: &dyn Memory, pc: u64) -> Option<Recipe> {
     to_return(Order::FallThroughFirst, memory, around(pc, NEARBY), pc)
+        .or_else(|| to_return(Order::FurthestFirst, memory, around(pc, 16 * NEARBY), pc))
 }
 
 pub(crate) fn in_file(module: &Module, pc: u64) -> Option<Recipe> {
-    // A tail call can lead anywhere in the file.
-    let anywhere = |order| to_return(order, module, around(pc, u64::MAX), pc);
-    in_generated_code(module, pc)
-        .or_else(|| anywhere(Order::FallThroughFirst))
-        .or_else(|| anywhere(Order::FurthestFirst))
+    let within = |order, reach| to_return(order, module, around(pc, reach), pc);
+    within(Order::FallThroughFirst, NEARBY)
+        // A tail call can lead anywhere in the file.
+        .or_else(|| within(Order::FallThroughFirst, u64::MAX))
+        .or_else(|| within(Order::FurthestFirst, u64::MAX))
         .or_else(|| to_tail_call(module, pc))
 }
 
@@ -64,5 +65,21 @@ pub(crate) fn frame_pointer_offset(module: &Module, function: &Range<u64>) -> Op
             u64::try_from(bp - (above_sp - CALL_BYTES)).ok()
         }
         _ => None,
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+    use crate::Snapshot;
+
+    #[test]
+    fn the_end_of_a_generated_kernel_is_found_past_its_unrolled_loops() {
+        let body = vec![0x90; 10 * LONG_BUDGET];
+        // je out; the body; out: add rsp, 16; pop rbp; ret
+        let skip = [&[0x0f, 0x84][..], &(body.len() as u32).to_le_bytes()].concat();
+        let mut memory = Snapshot::default();
+        memory.insert(0x1000, &[&skip[..], &body, &[0x48, 0x83, 0xc4, 0x10, 0x5d, 0xc3]].concat());
+        assert_eq!(in_generated_code(&memory, 0x1000), Some(Recipe::fixed(32)));
     }
 }
