@@ -163,6 +163,12 @@ class Cases:
         table = self.spark.range(FIRST, FIRST + 80_000, 1, 1).withColumn("wide", functions.expr(four))  # wide
         table = table.withColumn("narrow", functions.expr(library("id")))  # narrow
         table.write.format("noop").mode("overwrite").save()
+        path = functions.expr("parse_url('http://a/' || id, 'PATH')").alias("path")
+        self.spark.range(200_000).select(path).write.format("noop").mode("overwrite").save()  # path
+        # Spark fuses no operator that has this function.
+        parsed = functions.expr("from_json('{\"id\": ' || id || '}', 'id long')")
+        table = self.spark.range(100_000).withColumn("json", parsed)  # json
+        table.write.format("noop").mode("overwrite").save()
 
     def unended(self) -> None:
         self.spark.sparkContext.setJobGroup("unended", "unended")

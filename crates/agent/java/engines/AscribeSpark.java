@@ -140,6 +140,7 @@ public final class AscribeSpark {
             case GENERATE: AscribeSparkFusion.end(entered, result); break;
             case EXPRESSION: AscribeSparkMarks.markExpression(self, result); break;
             case ALIAS: AscribeSparkMarks.markColumn(self, result); break;
+            case PROJECTION: AscribeSparkOrigins.unaliased(arguments[0], result); break;
             case ANALYZED: AscribeSparkOrigins.analyzed(self); break;
             case STATE: AscribeSparkFusion.markInitialiser(self); break;
             case CLASS_SIZE: AscribeSparkMarks.discount(self, (String) arguments[1], arguments[2]); break;

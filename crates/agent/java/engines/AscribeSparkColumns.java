@@ -50,8 +50,21 @@ final class AscribeSparkColumns {
         } else if (is(expression, "AggregateExpression") || is(expression, "WindowExpression")) {
             return functionOf(list(call(expression, "children")).get(0));
         }
+        if (is(expression, "Invoke") && "evaluate".equals(call(expression, "functionName"))) {
+            return evaluatorOf(expression);
+        }
         boolean isCall = is(expression, "StaticInvoke") || is(expression, "Invoke");
         return String.valueOf(call(expression, isCall ? "functionName" : "prettyName"));
+    }
+
+    /** Spark 4 turns functions such as parse_url into a call of an object, such as a ParseUrlEvaluator. */
+    private static String evaluatorOf(Object invoke) throws ReflectiveOperationException {
+        Class<?> evaluator = (Class<?>) AscribeReflection.get(invoke, "targetObject", "dataType", "cls");
+        StringBuilder name = new StringBuilder();
+        for (char next : evaluator.getSimpleName().replace("Evaluator", "").toCharArray()) {
+            name.append(Character.isUpperCase(next) && name.length() > 0 ? "_" : "").append(Character.toLowerCase(next));
+        }
+        return name.toString();
     }
 
     private AscribeJson named(Object expression) throws ReflectiveOperationException {

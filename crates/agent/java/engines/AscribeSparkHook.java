@@ -7,6 +7,7 @@ enum AscribeSparkHook {
     CONSUME(Need.ESSENTIAL, "sql.execution.CodegenSupport", "consume", 3, At.BOTH),
     EXPRESSION(Need.USEFUL, "sql.catalyst.expressions.Expression", "genCode", 1, At.EXIT),
     ALIAS(Need.USEFUL, "sql.catalyst.expressions.Alias", "genCode", 1, At.EXIT),
+    PROJECTION(Need.USEFUL, "~GenerateUnsafeProjection$", "canonicalize", 1, At.EXIT),
     STATE(Need.USEFUL, "~CodegenContext", "addMutableState", 5, At.EXIT),
     FUNCTION(Need.USEFUL, "~CodegenContext", "addNewFunction", 3, At.ENTRY),
     CLASS_SIZE(Need.USEFUL, "~CodegenContext", "addNewFunctionToClass", 3, At.EXIT),

@@ -7,6 +7,7 @@ import static java.lang.AscribeReflection.orNull;
 
 import java.net.Socket;
 import java.util.IdentityHashMap;
+import java.util.List;
 import java.util.Map;
 
 /**
@@ -132,6 +133,17 @@ final class AscribeSparkOrigins {
         Object plan = call(execution, "analyzed");
         if (of(plan) == UNKNOWN) {
             stampPlan(plan, currentLine());
+        }
+    }
+
+    /** A projection that is not fused generates its code in the task, from a copy of the plan, and without aliases. */
+    static void unaliased(Object before, Object after) throws ReflectiveOperationException {
+        List<Object> aliased = list(before), bare = list(after);
+        for (int index = 0; index < aliased.size(); index++) {
+            String column = is(aliased.get(index), "Alias") ? columnOf(aliased.get(index)) : null;
+            if (column != null) {
+                stampExpression(bare.get(index), new Place(null, column), new IdentityHashMap<>());
+            }
         }
     }
 }
