@@ -338,7 +338,7 @@ fn starvation(facts: &Facts) -> Option<Finding> {
     (share(waited, waited + ran) >= 0.4 && share(waited, facts.elapsed) >= 0.1).then(|| Finding {
         rule: "cpu-starved",
         sentence: format!(
-            "The program was ready and had no CPU: its threads waited {} for one, and ran for {}.",
+            "The program was ready and had no CPU: its application threads waited {} for one, and ran for {}.",
             duration(waited),
             duration(ran)
         ),

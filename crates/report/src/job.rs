@@ -10,14 +10,14 @@ use crate::text::{DIM, PLAIN, cell};
 /// Of the rows that `--top` allows a table, each of the three lists gets this part.
 const LISTS: usize = 3;
 
-fn list(page: &mut Page, report: &Report, job: &Job, subject: &str, rows: &[Ranked], joiner: &str) {
+fn list(page: &mut Page, report: &Report, job: &Job, subject: &str, rows: &[Ranked]) {
     let width = cell(0, job.total, Some(report.unit)).len();
     if !rows.is_empty() {
         page.row(&format!("{:>width$}  ", report.metric), subject, "", DIM);
     }
     for row in rows.iter().take(report.top.div_ceil(LISTS)) {
         let cells = format!("{}  ", cell(row.total, job.total, Some(report.unit)));
-        page.row(&cells, &row.name, &format!("{joiner} {}", row.mostly), PLAIN);
+        page.row(&cells, &row.name, &format!("most in {}", row.mostly), PLAIN);
     }
 }
 
@@ -31,9 +31,9 @@ pub(crate) fn section(page: &mut Page, report: &Report) {
         if queries == 1 { "query" } else { "queries" },
         percent(share(job.total, report.total))
     ));
-    list(page, report, job, "line", &job.lines, "most in");
-    list(page, report, job, "operator", &job.operators, "most in");
-    list(page, report, job, "expression or UDF", &job.expressions, "in");
+    list(page, report, job, "line", &job.lines);
+    list(page, report, job, "operator", &job.operators);
+    list(page, report, job, "expression or UDF", &job.expressions);
     if let Some(gaps) = &job.gaps {
         let (idle, elapsed, longest) = (duration(gaps.idle), duration(gaps.elapsed), duration(gaps.longest));
         let text = format!(

@@ -68,6 +68,11 @@ fn work_of(operator: &OperatorCost) -> i64 {
     operator.own - fixed_cost(operator)
 }
 
+/// The plan shows an operator with its fixed cost, so a share without it has to say so.
+fn besides_fixed_cost(plan: &Plan, operator: &OperatorCost) -> &'static str {
+    if share(fixed_cost(operator), plan.total) >= 0.01 { "besides its start-up, " } else { "" }
+}
+
 impl<'p> Facts<'p> {
     /// The operator with the most work that passes a test and has a share of its query.
     fn costliest(&self, least: f64, test: impl Fn(&OperatorCost) -> bool) -> Option<(&Plan<'p>, &OperatorCost<'p>)> {
@@ -94,7 +99,8 @@ fn dominant(facts: &Facts) -> Option<Finding> {
     Some(Finding {
         rule,
         sentence: format!(
-            "The costliest operator is {name}: it used {part} of the CPU time of \"{}\"{}.",
+            "The costliest operator is {name}: {}it used {part} of the CPU time of \"{}\"{}.",
+            besides_fixed_cost(plan, operator),
             plan.name,
             within.unwrap_or_default()
         ),
@@ -212,7 +218,8 @@ fn python(facts: &Facts) -> Option<Finding> {
     Some(Finding {
         rule: "python-udf",
         sentence: format!(
-            "Python UDFs, in {name}, used {} of the CPU time of \"{}\"{}{}.",
+            "Python UDFs, in {name}, {}used {} of the CPU time of \"{}\"{}{}.",
+            besides_fixed_cost(plan, operator),
             percent(share(work, plan.total)),
             plan.name,
             if parts.is_empty() { "" } else { ": " },
