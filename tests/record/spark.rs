@@ -163,7 +163,9 @@ impl Session {
         for marker in ["[serialization]", "[worker start-up]"] {
             assert!(self.by_operator.with(&[marker]).total() > 0.0, "{marker}");
         }
-        assert!(cost("parse_url", "path", "path") > 0.0 && cost("from_json", "json", "json") > 0.0, "{stacks:?}");
+        for (function, column) in [("parse_url", "path"), ("sha2", "top"), ("from_json", "json")] {
+            assert!(cost(function, column, column) > 0.0, "{function}: {stacks:?}");
+        }
         let title = format!(": save at operators.py:{} (columns)", line("save"));
         assert!(stacks.0.iter().any(|(path, _)| path[0].ends_with(&title)), "{stacks:?}");
         assert_eq!(self.operators("limit", "CollectLimit")[0]["rows"], 20);

@@ -165,6 +165,8 @@ class Cases:
         table.write.format("noop").mode("overwrite").save()
         path = functions.expr("parse_url('http://a/' || id, 'PATH')").alias("path")
         self.spark.range(200_000).select(path).write.format("noop").mode("overwrite").save()  # path
+        largest = functions.max(functions.sha2(functions.col("id").cast("string"), 512)).alias("top")
+        self.spark.range(100_000).groupBy(functions.col("id") % 5).agg(largest).collect()  # top
         # Spark fuses no operator that has this function.
         parsed = functions.expr("from_json('{\"id\": ' || id || '}', 'id long')")
         table = self.spark.range(100_000).withColumn("json", parsed)  # json

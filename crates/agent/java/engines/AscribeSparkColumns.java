@@ -6,11 +6,16 @@ import static java.lang.AscribeReflection.list;
 import static java.lang.AscribeReflection.orNull;
 
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.Objects;
 
 /** What an operator's expressions are to the user: their functions, columns and lines. */
 final class AscribeSparkColumns {
     private static final int MOST_EXPRESSIONS = 2000;
+    /** Spark builds its aggregate functions from these, so any column may use them unseen. */
+    private static final String[] PLUMBING = {"Cast", "BinaryOperator", "If", "Coalesce", "Greatest", "Least", "Predicate"};
 
     private final AscribeSparkRedaction redaction;
     /** In preorder, without leaves. */
@@ -82,6 +87,34 @@ final class AscribeSparkColumns {
             }
         }
         return lines;
+    }
+
+    private static boolean isPlumbing(Object expression) {
+        for (String type : PLUMBING) {
+            if (is(expression, type)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    /** The functions that only one column uses. An aggregate that is not fused has code that names no column. */
+    List<AscribeJson> ofOneColumn() throws ReflectiveOperationException {
+        Map<String, Object> users = new LinkedHashMap<>();
+        for (Object expression : expressions) {
+            String function = functionOf(expression);
+            Object other = users.getOrDefault(function, expression);
+            boolean isSame = other != null
+                    && Objects.equals(AscribeSparkOrigins.of(other).column, AscribeSparkOrigins.of(expression).column);
+            users.put(function, isSame ? other : null);
+        }
+        List<AscribeJson> found = new ArrayList<>();
+        for (Object expression : users.values()) {
+            if (expression != null && !isPlumbing(expression) && AscribeSparkOrigins.of(expression).column != null) {
+                found.add(named(expression));
+            }
+        }
+        return found;
     }
 
     /** The class in which Spark evaluates a window function. */

@@ -41,7 +41,9 @@ final class AscribeSparkTree {
 
     private AscribeJson named(Object plan) throws ReflectiveOperationException {
         boolean hasParts = !isWholeQuery && (is(plan, "WindowExecBase") || is(plan, "PythonSQLMetrics"));
+        boolean isAggregate = !isWholeQuery && (is(plan, "SortAggregateExec") || is(plan, "HashAggregateExec"));
         return new AscribeJson().put("id", query.idOf(plan))
+                .put("columns", isAggregate ? new AscribeSparkColumns(plan, query.redaction).ofOneColumn() : null)
                 .put("parts", hasParts ? new AscribeSparkColumns(plan, query.redaction).parts() : null)
                 .put("name", query.redaction.apply(call(plan, "nodeName")))
                 .put("class", AscribeReflection.simpleName(plan.getClass()));

@@ -122,6 +122,9 @@ pub(crate) struct OutlineNode {
     /// Its expressions that run outside generated code.
     #[serde(default)]
     pub parts: Vec<Expression>,
+    /// The functions that only one column uses.
+    #[serde(default)]
+    pub columns: Vec<Expression>,
 }
 
 /// A generated class, and the node that each number in its marks stands for, or -1.

@@ -28,6 +28,8 @@ pub(crate) struct Node {
     pub is_fused: bool,
     pub is_built: bool,
     pub parts: Vec<Part>,
+    /// By function, for code that names no column.
+    columns: FxHashMap<String, String>,
     /// Where its subtree ends.
     end: usize,
 }
@@ -57,6 +59,12 @@ impl Part {
 }
 
 impl Node {
+    /// `column` is the one that the code names.
+    pub fn expression(&self, function: &str, column: Option<&str>) -> String {
+        let of_plan = || self.columns.get(function).filter(|_| !self.is_fused).map(String::as_str);
+        expression_name(function, column.or_else(of_plan).unwrap_or_default())
+    }
+
     /// The parts that run in this class, which cannot be told apart.
     pub fn parts_in(&self, class: &str) -> Option<String> {
         let names = Vec::from_iter(self.parts.iter().filter(|part| part.frame == class).map(|part| &*part.name));
@@ -83,6 +91,7 @@ impl Stage {
                 is_fused: node.fused.is_some(),
                 is_built: node.built,
                 parts: node.parts.into_iter().map(Part::new).collect(),
+                columns: node.columns.into_iter().map(|it| (it.function, it.column)).collect(),
                 end: index + 1,
             });
         }
@@ -130,7 +139,7 @@ impl Stage {
         let mut regions: Vec<Region> = Vec::new();
         for (number, line) in (1..).zip(&source.lines) {
             let Some(node) = fusion.map_or(user, |fusion| fusion.node(line.ordinal?)) else { continue };
-            let name = |function| expression_name(function, line.column.as_deref().unwrap_or_default());
+            let name = |function| self.nodes[node].expression(function, line.column.as_deref());
             let (operator, expression) =
                 (&self.nodes[node].name, &*line.expression.as_deref().map(name).unwrap_or_default());
             match regions.last_mut() {

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use ascribe_model::{Id, marker};
 use rustc_hash::FxHashMap;
 
-use super::fact::expression_name;
 use super::hint::{Classes, Hint};
 use super::source::Source;
 use super::stage::Node;
@@ -119,7 +118,7 @@ impl<'a> Walk<'a> {
 
     /// With its column, if that is known.
     pub fn expression(&self) -> Option<String> {
-        Some(expression_name(self.expression.as_ref()?, self.column.as_deref().unwrap_or_default()))
+        Some(self.node()?.expression(self.expression.as_ref()?, self.column.as_deref()))
     }
 
     fn set_part(&mut self, name: &str) {
