@@ -1,4 +1,4 @@
-"""How often `diff --fail-above` fails an unchanged Spark job, and whether it names a column that hashes a fifth more."""
+"""How often the gate fails an unchanged Spark job, and whether it names a column that hashes a fifth more."""
 
 import argparse
 import json
