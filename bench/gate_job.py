@@ -15,8 +15,7 @@ def hashed(column: Column, rounds: int) -> Column:
 
 
 def main(rounds: int) -> None:
-    settings = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
-    spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    spark = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false").getOrCreate()
     rows = spark.range(ROWS, numPartitions=2).withColumn("key", sql.col("id") % 1000)
     text = sql.col("id").cast("string")
     columns = rows.select("key", hashed(text, rounds).alias("token"), sql.md5(sql.repeat(text, 50)).alias("digest"))
