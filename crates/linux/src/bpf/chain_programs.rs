@@ -19,7 +19,19 @@ use crate::arch::{PROGRAM_COUNTER, PT_REGS_POSITIONS};
 pub const FINDING: u32 = 0;
 /// The kernel allows 32 hand-overs.
 const ROUNDS: usize = 30;
-const LINKS_IN_A_ROUND: usize = MOST_LINKS / ROUNDS;
+
+/// How much a layout's programs copy. The verifier's time grows with it.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    links: usize,
+    described: usize,
+}
+
+impl Reach {
+    /// It loads in a few milliseconds, and serves during the fifty that the whole one takes.
+    pub const FIRST: Self = Self { links: MOST_LINKS / 16, described: MOST_DESCRIBED / 4 };
+    pub const WHOLE: Self = Self { links: MOST_LINKS, described: MOST_DESCRIBED };
+}
 
 /// A process's entry: the index of the program that follows its links, its type of code, and its paths.
 pub type Entry = [u64; 14];
@@ -115,7 +127,7 @@ pub fn finding(maps: &RingMaps, processes: BorrowedFd<'_>, offsets: &TaskOffsets
 }
 
 /// Sets the state's last identity for the code at r3, and notes that code if the thread has not described it yet.
-fn identify(code: &mut Assembler, layout: &Layout, described: BorrowedFd<'_>, done: Label) {
+fn identify(code: &mut Assembler, layout: &Layout, reach: Reach, described: BorrowedFd<'_>, done: Label) {
     code.store(R8, LAST_CODE, R3);
     code.store_number(R8, LAST_IDENTITY, 0);
     code.read_to_stack(Helper::ProbeReadUser, LOCAL_HEADER, layout.code_bytes());
@@ -144,7 +156,7 @@ fn identify(code: &mut Assembler, layout: &Layout, described: BorrowedFd<'_>, do
     code.load(R1, R2, 0);
     code.jump_if(R1, Equal, R0, done);
     code.load(R3, R8, NEW_COUNT);
-    code.jump_if(R3, AtLeast, MOST_DESCRIBED as i32, done);
+    code.jump_if(R3, AtLeast, reach.described as i32, done);
     code.store(R2, 0, R0);
     code.set_sum(R1, R3, 1);
     code.store(R8, NEW_COUNT, R1);
@@ -169,7 +181,7 @@ fn lengthen(code: &mut Assembler, bytes: i32) {
 }
 
 /// `index` is the program's own.
-pub fn following(maps: &RingMaps, layout: &Layout, described: BorrowedFd<'_>, index: u32) -> Vec<u64> {
+pub fn following(maps: &RingMaps, layout: &Layout, reach: Reach, described: BorrowedFd<'_>, index: u32) -> Vec<u64> {
     let mut assembler = Assembler::default();
     let code = &mut assembler;
     let [next, marked, identified, at_root, too_long, unreadable, ended, done] = [(); 8].map(|()| code.label());
@@ -204,14 +216,14 @@ pub fn following(maps: &RingMaps, layout: &Layout, described: BorrowedFd<'_>, in
     code.store(R7, 8, R3);
     code.load(R1, R8, LAST_CODE);
     code.jump_if(R3, Equal, R1, identified);
-    identify(code, layout, described, identified);
+    identify(code, layout, reach, described, identified);
     code.place(identified);
     code.load(R1, R8, LAST_IDENTITY);
     code.store(R7, 16, R1);
     code.compute(Add, R6, 1);
-    code.jump_if(R6, Below, LINKS_IN_A_ROUND as i32, next);
+    code.jump_if(R6, Below, (reach.links / ROUNDS) as i32, next);
     code.load(R1, R8, LENGTH);
-    code.jump_if(R1, AtLeast, (MOST_LINKS * LINK_BYTES) as i32, too_long);
+    code.jump_if(R1, AtLeast, (reach.links * LINK_BYTES) as i32, too_long);
     code.set(R3, index as i32);
     maps.hand_over(code);
 
@@ -263,7 +275,7 @@ fn append_piece(code: &mut Assembler, most: usize) {
     code.place(done);
 }
 
-pub fn describing(maps: &RingMaps, layout: &Layout) -> Vec<u64> {
+pub fn describing(maps: &RingMaps, layout: &Layout, reach: Reach) -> Vec<u64> {
     let mut assembler = Assembler::default();
     let code = &mut assembler;
     let (next, done) = (code.label(), code.label());
@@ -293,7 +305,7 @@ pub fn describing(maps: &RingMaps, layout: &Layout) -> Vec<u64> {
         append_piece(code, most);
     }
     code.compute(Add, R6, 8);
-    code.jump_if(R6, Below, 8 * MOST_DESCRIBED as i32, next);
+    code.jump_if(R6, Below, 8 * reach.described as i32, next);
 
     code.place(done);
     code.load(R6, R8, LENGTH);

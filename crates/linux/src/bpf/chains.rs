@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ascribe_wire::chain::{DESCRIBED_BITS, LARGEST_HEADER, Layout, Spec};
 
 use super::btf::TaskOffsets;
-use super::chain_programs::{self, Entry, FINDING};
+use super::chain_programs::{self, Entry, FINDING, Reach};
 use super::ring::RingMaps;
 use super::syscall::{self, Map};
 use crate::{Pid, proc};
@@ -46,13 +46,15 @@ impl Shared {
         })
     }
 
-    fn install_layout(&self, maps: &RingMaps, number: usize, layout: &Layout) -> io::Result<()> {
-        if number == 0 {
-            install(maps, FINDING, &chain_programs::finding(maps, self.processes.as_fd(), &self.offsets))?;
-        }
+    fn install_finding(&self, maps: &RingMaps) -> io::Result<()> {
+        install(maps, FINDING, &chain_programs::finding(maps, self.processes.as_fd(), &self.offsets))
+    }
+
+    fn install_layout(&self, maps: &RingMaps, number: usize, layout: &Layout, reach: Reach) -> io::Result<()> {
         let index = program_of_layout(number);
-        install(maps, index, &chain_programs::following(maps, layout, self.described.as_fd(), index))?;
-        install(maps, index + 1, &chain_programs::describing(maps, layout))
+        // In this order, all code that is noted as described will be.
+        install(maps, index + 1, &chain_programs::describing(maps, layout, reach))?;
+        install(maps, index, &chain_programs::following(maps, layout, reach, self.described.as_fd(), index))
     }
 }
 
@@ -60,8 +62,9 @@ impl Chains {
     pub fn add_rings(&mut self, maps: Arc<RingMaps>) -> io::Result<()> {
         if let Some(shared) = &self.shared {
             for (number, layout) in self.layouts.iter().enumerate() {
-                shared.install_layout(&maps, number, layout)?;
+                shared.install_layout(&maps, number, layout, Reach::WHOLE)?;
             }
+            shared.install_finding(&maps)?;
         }
         self.rings.push(maps);
         Ok(())
@@ -79,14 +82,20 @@ impl Chains {
             none => none.insert(Shared::new()?),
         };
         let number = self.layouts.iter().position(|known| *known == spec.layout).unwrap_or(self.layouts.len());
-        if number == self.layouts.len() {
-            for maps in &self.rings {
-                shared.install_layout(maps, number, &spec.layout)?;
-            }
-            self.layouts.push(spec.layout);
+        let is_new = number == self.layouts.len();
+        for maps in self.rings.iter().filter(|_| is_new) {
+            shared.install_layout(maps, number, &spec.layout, Reach::FIRST)?;
+            shared.install_finding(maps)?;
         }
         let words = [&[program_of_layout(number).into(), spec.code_type][..], &spec.building, &spec.path, &spec.detour];
         let entry: Entry = words.concat().try_into().expect("these are an entry's words");
-        shared.processes.set([stat.stack_start, stat.code_end], entry)
+        shared.processes.set([stat.stack_start, stat.code_end], entry)?;
+        if is_new {
+            self.layouts.push(spec.layout);
+            for maps in &self.rings {
+                shared.install_layout(maps, number, &spec.layout, Reach::WHOLE)?;
+            }
+        }
+        Ok(())
     }
 }
