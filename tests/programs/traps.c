@@ -129,7 +129,9 @@ FRAME void handler(void) {
 FRAME void in_kernel(void) {
     static char buffer[1 << 20];
     int zero = open("/dev/zero", O_RDONLY);
-    for (long end = cpu_millis() + 800; cpu_millis() < end;) sink += read(zero, buffer, sizeof buffer);
+    /* Reading the clock is a system call too, so it must be rare. */
+    for (long end = cpu_millis() + 800; cpu_millis() < end;)
+        for (int i = 0; i < 100; i++) sink += read(zero, buffer, sizeof buffer);
 }
 
 FRAME void touch_pages(void) {

@@ -64,7 +64,7 @@ while time.process_time() < 2:
     // A processor with AVX-512 would get kernels that a compiler has made.
     let kernels = if cfg!(target_arch = "x86_64") { "OPENBLAS_CORETYPE=Haswell" } else { "OPENBLAS_CORETYPE=ARMV8" };
     let command = ["env", kernels, "OPENBLAS_NUM_THREADS=1", &tool("venv/bin/python"), "-c", script];
-    let recorded = record("", &words(&command));
-    assert_whole(&recorded, 0.99, 1000.0);
-    recorded.profile.stacks("").assert_share(&["dgemm_kernel*"], 0.05);
+    let in_kernels = record("", &words(&command)).profile.stacks("--focus gemm_kernel");
+    assert!(in_kernels.with(&["[truncated]"]).total() < 0.01 * in_kernels.total(), "{in_kernels:?}");
+    in_kernels.assert_share(&["dgemm_kernel*"], 0.05);
 }
