@@ -28,8 +28,8 @@ pub struct Reach {
 }
 
 impl Reach {
-    /// It loads in a few milliseconds, and serves during the fifty that the whole one takes.
-    pub const FIRST: Self = Self { links: MOST_LINKS / 16, described: MOST_DESCRIBED / 4 };
+    /// It serves during the 50 ms that the whole one takes to load, and covers Python's default recursion limit.
+    pub const FIRST: Self = Self { links: 36 * ROUNDS, described: MOST_DESCRIBED / 4 };
     pub const WHOLE: Self = Self { links: MOST_LINKS, described: MOST_DESCRIBED };
 }
 
