@@ -39,6 +39,11 @@ public final class AscribeFlink {
         declare(TASK, "org/apache/flink/streaming/runtime/tasks/StreamTask", "createStreamTaskStateInitializer", -1, AT_ENTRY);
         declare(WAIT_BEGINS, GAUGE, "markStart", 0, AT_ENTRY);
         declare(WAIT_ENDS, GAUGE, "markEnd", 0, AT_ENTRY);
+        describeRunningTasks();
+    }
+
+    /** The agent calls this again once the hooks are in, since a task may have started meanwhile. */
+    static void describeRunningTasks() {
         ThreadGroup root = Thread.currentThread().getThreadGroup();
         while (root.getParent() != null) {
             root = root.getParent();

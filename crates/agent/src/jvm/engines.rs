@@ -1,5 +1,6 @@
 //! Puts the hooks of `java/engines` into a dataflow engine's classes, and passes on what they see.
 
+use std::ffi::CStr;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 use std::{env, fs};
@@ -36,6 +37,8 @@ struct Description {
     package: &'static str,
     /// Parts of the names of its jars.
     jars: &'static [&'static str],
+    /// The helper's method that finds what has begun while the hooks were being put in.
+    catch_up: Option<&'static CStr>,
 }
 
 const ENGINES: [Description; 2] = [
@@ -44,12 +47,14 @@ const ENGINES: [Description; 2] = [
         helper: "java/lang/AscribeSpark",
         package: "org.apache.spark.",
         jars: &["spark-core"],
+        catch_up: None,
     },
     Description {
         purpose: "Flink's jobs and operators",
         helper: "java/lang/AscribeFlink",
         package: "org.apache.flink.",
         jars: &["flink-runtime", "flink-dist"],
+        catch_up: Some(c"describeRunningTasks"),
     },
 ];
 
@@ -149,6 +154,12 @@ impl<const INDEX: usize> Transformer for Engine<INDEX> {
     fn start(&self, _: &Session, jni: Jni) {
         lock(&HOOKS[INDEX]).clear();
         helpers::class(ENGINES[INDEX].helper).and_then(|helper| jni.run(helper, c"start"));
+    }
+
+    fn catch_up(&self, jni: Jni) {
+        if let (Some(method), Some(helper)) = (ENGINES[INDEX].catch_up, helpers::class(ENGINES[INDEX].helper)) {
+            jni.run(helper, method);
+        }
     }
 
     fn wants(&self, _: &Session, class: &str) -> bool {

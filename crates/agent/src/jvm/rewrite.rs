@@ -73,7 +73,9 @@ pub fn start(jvm: &Jvm, session: &Session, jni: Jni) -> Option<()> {
     let jvmti = environment(jvm)?;
     ACTIVE.fetch_or(started, SeqCst);
     jvmti.switch(Event::ClassFileLoadHook, true)?;
-    retransform(jvmti, session, jni, started)
+    retransform(jvmti, session, jni, started)?;
+    members(started).for_each(|member| member.catch_up(jni));
+    Some(())
 }
 
 pub fn stop(jvm: &Jvm, session: &Session, jni: Jni) -> Option<()> {

@@ -34,6 +34,9 @@ pub trait Transformer: Sync {
     /// Runs once the helpers are ready, before any class is rewritten.
     fn start(&self, _session: &Session, _jni: Jni) {}
 
+    /// Runs once the classes that were already loaded have been rewritten.
+    fn catch_up(&self, _jni: Jni) {}
+
     fn wants(&self, session: &Session, class: &str) -> bool;
 
     /// It may get a class several times, each time as it was before. It must add no member, and call no Java code.
