@@ -27,6 +27,6 @@ fn a_goroutine_keeps_its_callers_on_other_stacks_with_or_without_symbols() {
         stacks.with(&["main.compute"]).assert_share(&["main.work", "main.compute", "main.mix"], 0.3);
         stacks.with(&["runtime.(*mheap).allocSpan"]).assert_share(&["main.main", "main.allocate"], 0.9);
         let lines = recorded.profile.collapsed("--by line --focus main.mix");
-        assert!(lines.contains("main.mix:35"), "{lines}");
+        assert!(lines.contains("main.mix:36"), "{lines}");
     }
 }
