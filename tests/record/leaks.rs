@@ -76,6 +76,25 @@ fn a_second_recorder_finds_native_leaks_by_name_beside_the_first() {
     }
 }
 
+/// At this interval, what the agent itself has the JVM allocate for its walk of the heap is sampled too.
+#[test]
+fn the_program_goes_on_after_a_second_recorder_has_walked_its_heap() {
+    let _turn = turn();
+    for version in jdks(&[21]).into_iter().filter(|&version| version >= 11) {
+        let mut target = Running::ready(&mut command(&java(version, "Leaky")));
+        let flags = format!("-q -e alloc --alloc-interval 1k -p {}", target.pid());
+        let host = Recorder::new(&flags);
+        let running = Running::start(&mut host.command(&[]));
+        eventually("it records", || host.profile().has_begun());
+        target.tell();
+        record(&format!("{flags} -d 0.3s"), &[]);
+        assert_eq!(target.line(), "leaked");
+        signal(running.pid(), libc::SIGINT);
+        assert!(running.finish().1.success() && target.finish().1.success());
+        assert_top_entry(&host.profile(), "--metric live", "Leaky.heap", 40e6);
+    }
+}
+
 #[test]
 fn native_memory_of_a_c_program_follows_every_kind_of_release() {
     let _turn = turn();

@@ -1,32 +1,23 @@
 //! Follows sampled objects by weak references, and tells which have been collected and which have survived.
-//!
-//! At the end it walks the heap instead of forcing a collection, which has no time limit, clears the program's weak references,
-//! and never returns once a dying JVM has stopped a concurrent collector.
 
-use std::ffi::c_void;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock, TryLockError};
 
 use ascribe_wire::{Head, Kind, NoteCode, OBJECT_IDS, now};
 
+use super::reachable;
 use crate::entry::lock;
 use crate::exit::STALE;
 use crate::hotspot::instance::Jvm;
 use crate::hotspot::jni::{Jni, Object};
-use crate::hotspot::jvmti::{Capability, Jvmti, visit};
 use crate::session::Session;
 use crate::{memory, random};
 
-/// The longest that the walk stops the program.
-const WALK_LIMIT_NS: u64 = 1_500_000_000;
-
 const LONG_COLLECTION_NS: u64 = 1_000_000_000;
 
-const SAMPLED: i64 = 1;
-const REACHED: i64 = 2;
-/// The tag of `WeakReference`, `PhantomReference` and their subclasses.
-const WEAK_CLASS: i64 = 3;
-
+/// Never held during a call of the JVM: that may allocate, or wait for a thread that does, and each sample takes it.
 static TABLE: Mutex<Table> = Mutex::new(Table::EMPTY);
+/// Held while a walk of the heap uses the table's references. No sample waits for it.
+static WALKING: Mutex<()> = Mutex::new(());
 
 struct Entry {
     weak: Object,
@@ -121,7 +112,9 @@ pub fn follow(session: &Session, jni: Jni, object: Object, bytes: u64) -> Option
         Some(id) => table.entries[id] = Some(Entry { weak, bytes, time: now(), has_survived: false }),
         None => table.dropped.push(weak),
     }
-    let (thinning, dropped) = (table.thinning, std::mem::take(&mut table.dropped));
+    let is_walking = matches!(WALKING.try_lock(), Err(TryLockError::WouldBlock));
+    let dropped = if is_walking { Vec::new() } else { std::mem::take(&mut table.dropped) };
+    let thinning = table.thinning;
     drop(table);
     for weak in dropped {
         jni.delete_weak(weak);
@@ -142,6 +135,7 @@ pub fn forget(id: usize) {
 }
 
 pub fn forget_all(jni: Jni) {
+    let _walking = lock(&WALKING);
     let table = std::mem::replace(&mut *lock(&TABLE), Table::EMPTY);
     for weak in table.entries.into_iter().flatten().map(|entry| entry.weak).chain(table.dropped) {
         jni.delete_weak(weak);
@@ -182,74 +176,19 @@ pub fn sweep(jvm: &Jvm, session: &Session) {
 
 /// Settles which of the followed objects are reachable.
 pub fn report(jvm: &Jvm, session: &Session, jni: Jni) {
+    let _walking = lock(&WALKING);
     let mut table = lock(&TABLE);
     if table.entries.is_empty() || session.control().silence() > STALE {
         return;
     }
     table.remove_collected(session);
-    Jvmti::temporary(jvm.vm, |jvmti| {
-        if mark_reachable(jvmti, jni, table.entries.iter().flatten().map(|entry| entry.weak)) == Some(true) {
-            table.remove_if(session, |entry| jvmti.tag(entry.weak) != REACHED);
-            table.tell_survivors(session, |entry| !entry.has_survived);
-        } else {
-            let message = "the heap is too large to walk in time: objects that survived a collection count as live";
-            session.note(NoteCode::LiveApproximate, message);
-        }
-        Some(())
-    });
-}
-
-struct Walk {
-    deadline: u64,
-    references: u64,
-    is_complete: bool,
-}
-
-/// Tags those of `objects` as `REACHED` that are more than weakly reachable. Returns whether the walk was complete.
-fn mark_reachable(jvmti: Jvmti, jni: Jni, objects: impl Iterator<Item = Object>) -> Option<bool> {
-    jvmti.add(Capability::TagObjects)?;
-    for object in objects {
-        jvmti.set_tag(object, SAMPLED);
-    }
-    jni.with_locals(1 << 16, || {
-        let weak_classes = [jni.class(c"java/lang/ref/WeakReference")?, jni.class(c"java/lang/ref/PhantomReference")?];
-        for class in jvmti.loaded_classes()? {
-            if weak_classes.iter().any(|&weak| jni.is_subclass(class, weak)) {
-                jvmti.set_tag(class, WEAK_CLASS);
-            }
-        }
-        Some(())
-    });
-    let mut walk = Walk { deadline: now() + WALK_LIMIT_NS, references: 0, is_complete: true };
-    Some(jvmti.follow_references(on_reference, (&raw mut walk).cast()) && walk.is_complete)
-}
-
-extern "C" fn on_reference(
-    kind: i32,
-    field_index: Option<&i32>,
-    _class_tag: i64,
-    referrer_class_tag: i64,
-    _size: i64,
-    tag: &mut i64,
-    _referrer_tag: *mut i64,
-    _length: i32,
-    walk: *mut c_void,
-) -> i32 {
-    const FIELD: i32 = 2;
-    const REFERENT: i32 = 0;
-
-    // SAFETY: `mark_reachable` lends its Walk for the time of the walk, which runs on one thread.
-    let walk = unsafe { &mut *walk.cast::<Walk>() };
-    walk.references += 1;
-    if walk.references % 4096 == 0 && now() > walk.deadline {
-        walk.is_complete = false;
-        return visit::ABORT;
-    }
-    if kind == FIELD && referrer_class_tag == WEAK_CLASS && field_index == Some(&REFERENT) {
-        return visit::SKIP;
-    }
-    if *tag == SAMPLED {
-        *tag = REACHED;
-    }
-    visit::FOLLOW
+    let followed = Vec::from_iter(table.entries.iter().flatten().map(|entry| entry.weak));
+    drop(table);
+    let Some(is_reachable) = reachable::among(jvm.vm, jni, &followed) else {
+        let message = "the heap is too large to walk in time: objects that survived a collection count as live";
+        return session.note(NoteCode::LiveApproximate, message);
+    };
+    let mut table = lock(&TABLE);
+    table.remove_if(session, |entry| is_reachable.get(&entry.weak) == Some(&false));
+    table.tell_survivors(session, |entry| !entry.has_survived && is_reachable.get(&entry.weak) == Some(&true));
 }

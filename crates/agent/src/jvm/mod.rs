@@ -9,6 +9,7 @@ mod holders;
 mod large_arrays;
 mod live;
 mod locks;
+mod reachable;
 mod rebind;
 mod recompile;
 mod rewrite;
