@@ -141,6 +141,12 @@ impl<'p> Snapshot<'p> {
                 .notes
                 .push(format!("This file holds only the events that pass {}.", command_line(&filters.options())));
         }
+        // Findings are about the whole program, so they could name what a filter has left out.
+        let (findings, absence) = if (QueryText { from: None, to: None, ..filters.clone() }) == QueryText::default() {
+            (findings::find(profile, selection.window), findings::absence(profile, selection.window))
+        } else {
+            (Vec::new(), "This file holds only a part of the program, and so no findings.".into())
+        };
         let with_idle = Query::parse(QueryText { idle: true, ..filters })?;
         about.metrics.retain(|name| query.suits(name));
         let mut names = about.metrics.clone();
@@ -158,8 +164,8 @@ impl<'p> Snapshot<'p> {
             about,
             start: QueryText { metric: first_metric, by, idle, java, ..QueryText::default() },
             diffs: base.map_or(Ok(Vec::new()), |base| base.answers(profile, query))?,
-            findings: findings::find(profile, selection.window),
-            absence: findings::absence(profile, selection.window),
+            findings,
+            absence,
             plans: crate::plans::exported(&selection),
             spans: profile.span_statistics(query),
             device: profile.device_summary(query, selection.window),

@@ -266,4 +266,6 @@ test("an export holds only what passes its query, and opens on its metric and ax
     ["Shop.sell", "Shop.price", "loadCatalogue", "class Shop"].map((text) => snapshot.includes(text)),
     [true, false, false, false],
   );
+  assert.ok(report().findings.length > 0);
+  assert.deepEqual(JSON.parse(snapshot).findings, []);
 });
