@@ -4,13 +4,15 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use ascribe_model::{Batch, Event, Listing, Mode, Node, Operator, QueryRun, Symbol, SymbolKind};
+use ascribe_model::{Batch, Event, Listing, Mode, Node, Operator, QueryRun, Role, Symbol, SymbolKind};
 use ascribe_store::Recording;
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::fixture::{Fixture, in_checkout};
 
 const SECRET: &str = "987654321";
-const FORMATS: [&str; 9] = ["collapsed", "csv", "firefox", "html", "otlp", "perfetto", "pprof", "speedscope", "svg"];
+const FORMATS: [&str; 10] =
+    ["collapsed", "csv", "firefox", "html", "jfr", "otlp", "perfetto", "pprof", "speedscope", "svg"];
 
 fn with_password() -> Fixture {
     let mut fixture = Fixture::split();
@@ -18,13 +20,22 @@ fn with_password() -> Fixture {
     fixture
 }
 
-/// Without pprof's compression.
+fn unzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    flate2::read::GzDecoder::new(bytes).read_to_end(&mut plain).unwrap();
+    plain
+}
+
+/// With what is compressed in it unpacked.
 fn exported(fixture: &Fixture, format: &str, flags: &str) -> String {
     fixture.text(&format!("export p --format {format} -o out {flags}"));
     let mut bytes = fs::read(fixture.dir().join("out")).unwrap();
-    let mut plain = Vec::new();
-    if flate2::read::GzDecoder::new(&bytes[..]).read_to_end(&mut plain).is_ok() {
-        bytes = plain;
+    if format == "pprof" {
+        bytes = unzipped(&bytes);
+    } else if format == "html" {
+        let page = String::from_utf8(bytes.clone()).unwrap();
+        let snapshot = page.split_once("id=\"snapshot\"").unwrap().1.split(['>', '<']).nth(1).unwrap();
+        bytes.extend(unzipped(&BASE64_STANDARD.decode(snapshot).unwrap()));
     }
     String::from_utf8_lossy(&bytes).into_owned()
 }
@@ -36,6 +47,21 @@ fn mode(fixture: &Fixture, path: &str) -> u32 {
 fn stored(fixture: &Fixture, name: &str) -> String {
     let recording = Recording::open(&fixture.dir().join(name)).unwrap().unwrap();
     format!("{:?} {:?}", recording.info.clone(), Vec::from_iter(recording.map(Result::unwrap)))
+}
+
+#[test]
+fn an_export_names_nothing_that_its_filter_left_out() {
+    let mut fixture = Fixture::new();
+    fixture.samples("run;shown", 0..20);
+    // It does nearly all the work, so a finding names it.
+    fixture.thread(&format!("thread{SECRET}"), Role::Application).samples(&format!("run;method{SECRET}"), 20..2000);
+    assert!(fixture.seal("p").text("report p --thread main").contains(SECRET));
+    for filter in ["--thread main", "--focus shown", "--ignore method", "--where tid=100", "--to 15ms"] {
+        for format in FORMATS {
+            let text = exported(&fixture, format, filter);
+            assert!(text.contains("shown") && !text.contains(SECRET), "{format} {filter}");
+        }
+    }
 }
 
 #[test]

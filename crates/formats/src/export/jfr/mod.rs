@@ -36,7 +36,7 @@ pub fn write(export: &Export, others: &[Selection], out: &mut dyn Write) -> io::
         chunk.add(&Export { selection, ..*export })?;
     }
     let Chunk { pools, events: mut body, .. } = chunk;
-    let pid = profile.tracks().next().map_or(0, |track| track.pid);
+    let pid = pools.tracks().first().map_or(0, |track| track.pid);
     let arguments = export.title.strip_prefix("java ").unwrap_or(export.title);
     body.record(id_of("jdk.JVMInformation"), |out| _ = out.number(0).text(arguments).number(pid));
     let pools_at = HEADER_BYTES + body.0.len();
@@ -98,7 +98,7 @@ impl<'p> Chunk<'p> {
             let frames = || paths.upwards(amount.node).map(|node| paths.nodes[node as usize].1).collect();
             let stack = *stacks.entry(amount.node).or_insert_with(|| self.pools.stacks.index(frames()));
             let time = amount.time.saturating_sub(self.start).max(0);
-            (*amount, Place { time, duration: amount.duration, thread: amount.track + 1, stack })
+            (*amount, Place { time, duration: amount.duration, thread: self.pools.thread(amount.track), stack })
         };
         let amounts: Vec<_> = paths.amounts.iter().map(place).collect();
         if matches!(selection.metric, metric::CPU | metric::SAMPLES | metric::WALL) {

@@ -16,6 +16,8 @@ pub(super) struct Pools<'p> {
     pub classes: Table<String>,
     /// Leaf first.
     pub stacks: Table<Vec<LabelId>>,
+    /// The indexes of the tracks that have events.
+    threads: Table<Option<u32>>,
 }
 
 /// What is not Java has its library for a class, as async-profiler writes it.
@@ -44,13 +46,23 @@ impl<'p> Pools<'p> {
         // No class is called so, while a frame without a class has the empty name.
         let mut classes = Table::new();
         classes.index("\0".into());
-        Self { profile, classes, stacks: Table::from_one() }
+        Self { profile, classes, stacks: Table::from_one(), threads: Table::from_one() }
+    }
+
+    pub fn thread(&mut self, track: u32) -> u32 {
+        self.threads.index(Some(track))
+    }
+
+    /// In the order of their keys.
+    pub fn tracks(&self) -> Vec<&'p Track> {
+        let all = Vec::from_iter(self.profile.tracks());
+        self.threads.items.iter().flatten().map(|&index| all[index as usize]).collect()
     }
 
     pub fn write(mut self, out: &mut Encoder) {
         let (mut methods, mut symbols) = (Table::<(u32, &str)>::from_one(), Table::<Option<String>>::from_one());
         let mut symbol = |text: &str| symbols.index(Some(text.into()));
-        let (labels, tracks): (_, Vec<&Track>) = (&self.profile.labels, self.profile.tracks().collect());
+        let (labels, tracks) = (&self.profile.labels, self.tracks());
         let mut pools = Encoder::default();
         pool(&mut pools, "jdk.types.StackTrace", self.stacks.items[1..].iter(), |out, frames| {
             out.number(false).count(frames.len());
