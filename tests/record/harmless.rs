@@ -41,6 +41,15 @@ fn a_large_process_forks_at_the_highest_rate() {
 }
 
 #[test]
+fn a_child_that_is_forked_while_the_loaders_list_is_locked() {
+    let compiler = "cc -g -Wall -Wextra -Werror -finstrument-functions programs/forks_under_lock.c -pthread";
+    let recorded = record("-e calls,alloc", &[build("forks_under_lock", compiler)]);
+    assert_eq!(recorded.stdout, "status 0\n");
+    assert_eq!(recorded.profile.stacks("--metric calls").with(&["main", "in_child"]).total(), 1.0);
+    assert_near(recorded.profile.stacks("--metric alloc").with(&["main", "in_child"]).total(), f64::from(1 << 24), 0.1);
+}
+
+#[test]
 fn the_programs_own_profiling_signals_stay_its_own() {
     let _turn = turn();
     for engine in ENGINES {

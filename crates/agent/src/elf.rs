@@ -10,6 +10,7 @@ use std::os::unix::fs::FileExt;
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Shdr, Elf64_Sym};
 
 use crate::arch::ADDRESS_RELOCATIONS;
+use crate::loader_lock;
 
 const DT_PLTRELSZ: usize = 2;
 const DT_STRTAB: usize = 5;
@@ -50,6 +51,9 @@ pub fn find_object<T>(mut visit: impl FnMut(&Object) -> Option<T>) -> Option<T> 
         }
     }
 
+    if loader_lock::is_stuck() {
+        return None;
+    }
     let mut answer = None;
     let mut is_found: IsFound = &mut |object| {
         answer = visit(object);

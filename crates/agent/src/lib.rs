@@ -19,6 +19,7 @@ mod jvm;
 mod key_set;
 mod libraries;
 mod lifecycle;
+mod loader_lock;
 mod memory;
 mod native_memory;
 mod next;

@@ -10,8 +10,8 @@ use crate::entry::{self, guarded};
 use crate::jvm::EnlargedStack;
 use crate::next::{self, StartRoutine, Strings};
 use crate::{
-    chain, device, exit, functions, heap, libraries, lifecycle, native_memory, python, session, signals, threads,
-    timers,
+    chain, device, exit, functions, heap, libraries, lifecycle, loader_lock, native_memory, python, session, signals,
+    threads, timers,
 };
 
 #[used]
@@ -22,6 +22,7 @@ extern "C" fn on_load() {
     guarded(|| {
         entry::silence_panics();
         next::resolve();
+        loader_lock::locate();
         // SAFETY: `on_fork` is never unloaded.
         unsafe { libc::pthread_atfork(Some(python::before_fork), None, Some(on_fork)) };
         let is_wanted =
@@ -52,6 +53,7 @@ extern "C" fn on_load() {
 
 extern "C" fn on_fork() {
     guarded(|| {
+        loader_lock::on_fork();
         functions::on_fork();
         chain::on_fork();
         let was_detaching = session::with(|session| session.is_detaching())?;
