@@ -2,7 +2,7 @@
 
 use crate::deadline::Finish;
 use crate::profile::assert_near;
-use crate::programs::{build, java, jdks, trap, words};
+use crate::programs::{build, java, jdks, succeed, trap, words};
 use crate::run::{Recorder, Running, alone, command, eventually, record, signal, turn};
 
 const ENGINES: [&str; 3] = ["", "--engine perf", "--engine signal"];
@@ -47,6 +47,33 @@ fn a_child_that_is_forked_while_the_loaders_list_is_locked() {
     assert_eq!(recorded.stdout, "status 0\n");
     assert_eq!(recorded.profile.stacks("--metric calls").with(&["main", "in_child"]).total(), 1.0);
     assert_near(recorded.profile.stacks("--metric alloc").with(&["main", "in_child"]).total(), f64::from(1 << 24), 0.1);
+}
+
+#[test]
+fn the_agent_changes_nothing_that_a_program_can_ask_about() {
+    let compiler = "cc -O1 -g -Wall -Wextra -Werror -finstrument-functions programs/observant.c -pthread -lm";
+    let program = build("observant", compiler);
+    let _turn = turn();
+    for question in ["float_flags", "float_traps", "loader_error", "signal_waits", "small_signal_stack"] {
+        let target = words(&[&program, question]);
+        let alone = succeed(&mut command(&target));
+        for flags in ["-e cpu,calls --engine signal", "-e alloc,data", "-e nativemem"] {
+            assert_eq!(record(flags, &target).stdout, alone, "{question} {flags}");
+        }
+    }
+}
+
+#[test]
+fn a_program_that_filters_its_own_system_calls_is_left_with_a_warning() {
+    let compiler = "cc -O1 -g -Wall -Wextra -Werror -finstrument-functions programs/observant.c -pthread -lm";
+    let target = words(&[&build("observant", compiler), "sandbox"]);
+    let _turn = turn();
+    for flags in ["-e cpu,calls --engine signal", "-e cpu,alloc", "-e cpu,nativemem"] {
+        let recorded = record(flags, &target);
+        assert_eq!(recorded.stdout, "child's status 0\n", "{flags}");
+        assert!(recorded.stderr.contains("filtered its own system calls"), "{}", recorded.stderr);
+        assert!(recorded.profile.stacks("--metric cpu").with(&["main", "sandbox", "work"]).total() > 5e7, "{flags}");
+    }
 }
 
 #[test]

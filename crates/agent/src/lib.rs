@@ -3,6 +3,7 @@
 //! It copies registers and stacks into a ring and leaves all decoding to the recorder. It prints nothing, keeps no
 //! file open, and waits for the recorder only at exit. Every way in goes through [`entry::guarded`].
 
+mod alternate_stacks;
 mod arch;
 mod capture;
 mod chain;
@@ -28,8 +29,10 @@ mod published;
 mod py4j;
 mod python;
 mod random;
+mod sandbox;
 mod sending;
 mod session;
+mod signal_waits;
 mod signals;
 mod tags;
 mod thread_churn;

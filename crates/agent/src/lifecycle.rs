@@ -7,6 +7,9 @@ use ascribe_wire::{Config, LaunchConfig, Ring};
 
 use crate::{exit, hello, native_memory, session, signals};
 
+/// Whether no session is to open any more.
+static IS_OVER: AtomicBool = AtomicBool::new(false);
+
 /// Starts a session with the recorder that launched this program. Returns whether it answered.
 pub fn open_launched(launch: LaunchConfig) -> bool {
     let Some(ring) = hello::send_hello(&launch) else { return false };
@@ -19,13 +22,12 @@ pub fn open_launched(launch: LaunchConfig) -> bool {
 pub fn join(wants: impl Fn(&Config) -> bool) -> bool {
     /// The process in which a thread is opening it. A fork would copy a mutex while it is held.
     static OPENING: AtomicU32 = AtomicU32::new(0);
-    static IS_UNANSWERED: AtomicBool = AtomicBool::new(false);
 
     let existing = || session::with(|session| wants(&session.config));
     if let Some(is_wanted) = existing() {
         return is_wanted;
     }
-    if IS_UNANSWERED.load(Relaxed) {
+    if IS_OVER.load(Relaxed) {
         return false;
     }
     let Some(launch) = hello::launch_config().filter(|launch| wants(&launch.config)) else { return false };
@@ -34,7 +36,7 @@ pub fn join(wants: impl Fn(&Config) -> bool) -> bool {
         std::thread::yield_now();
     }
     let is_open = existing().unwrap_or_else(|| open_launched(launch));
-    IS_UNANSWERED.store(!is_open, Relaxed);
+    IS_OVER.store(!is_open, Relaxed);
     OPENING.store(0, SeqCst);
     is_open
 }
@@ -54,4 +56,10 @@ pub fn close() {
     });
     native_memory::stop();
     session::unpublish();
+}
+
+/// Also keeps this process and its forks from opening another.
+pub fn close_for_good() {
+    IS_OVER.store(true, Relaxed);
+    close();
 }

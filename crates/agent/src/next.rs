@@ -1,4 +1,4 @@
-//! The functions that `preload` replaces, as the next library in the search order defines them.
+//! The functions that the agent replaces, as the next library in the search order defines them.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::AtomicPtr;
@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A thread may leave its start routine by unwinding, through `pthread_exit` or cancellation.
 pub type StartRoutine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
+/// An argument that is only passed on.
+pub type Pointer = *mut c_void;
 pub type Strings = *const *const c_char;
 
 fn look_up(terminated_name: &str) -> *mut c_void {
@@ -17,7 +19,7 @@ fn look_up(terminated_name: &str) -> *mut c_void {
 
 macro_rules! next {
     ($($name:ident: fn($($parameter:ty),*) -> $result:ty;)*) => {
-        $(pub fn $name() -> unsafe extern "C" fn($($parameter),*) -> $result {
+        $(pub fn $name() -> unsafe extern "C-unwind" fn($($parameter),*) -> $result {
             static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
             if ADDRESS.load(Relaxed).is_null() {
                 ADDRESS.store(look_up(concat!(stringify!($name), "\0")), Relaxed);
@@ -37,6 +39,14 @@ next! {
     pthread_create: fn(*mut libc::pthread_t, *const libc::pthread_attr_t, StartRoutine, *mut c_void) -> c_int;
     sigaction: fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
     signal: fn(c_int, libc::sighandler_t) -> libc::sighandler_t;
+    sigaltstack: fn(*const libc::stack_t, *mut libc::stack_t) -> c_int;
+    sigpending: fn(*mut libc::sigset_t) -> c_int;
+    sigtimedwait: fn(*const libc::sigset_t, *mut libc::siginfo_t, *const libc::timespec) -> c_int;
+    sigsuspend: fn(*const libc::sigset_t) -> c_int;
+    ppoll: fn(Pointer, libc::nfds_t, Pointer, *const libc::sigset_t) -> c_int;
+    pselect: fn(c_int, Pointer, Pointer, Pointer, Pointer, *const libc::sigset_t) -> c_int;
+    epoll_pwait: fn(c_int, Pointer, c_int, c_int, *const libc::sigset_t) -> c_int;
+    signalfd: fn(c_int, *const libc::sigset_t, c_int) -> c_int;
     execve: fn(*const c_char, Strings, Strings) -> c_int;
     execv: fn(*const c_char, Strings) -> c_int;
     execvp: fn(*const c_char, Strings) -> c_int;

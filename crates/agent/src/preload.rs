@@ -10,8 +10,8 @@ use crate::entry::{self, guarded};
 use crate::jvm::EnlargedStack;
 use crate::next::{self, StartRoutine, Strings};
 use crate::{
-    chain, device, exit, functions, heap, libraries, lifecycle, loader_lock, native_memory, python, session, signals,
-    threads, timers,
+    alternate_stacks, chain, device, exit, functions, heap, libraries, lifecycle, loader_lock, native_memory, python,
+    session, signals, threads, timers,
 };
 
 #[used]
@@ -112,13 +112,30 @@ fn change_action<T>(signal: c_int, handler: impl FnOnce() -> Option<usize>, chan
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
     // SAFETY: the caller's arguments are read as libc would read them, and passed on.
-    unsafe { change_action(signal, || Some(new.as_ref()?.sa_sigaction), || next::sigaction()(signal, new, old)) }
+    let result =
+        unsafe { change_action(signal, || Some(new.as_ref()?.sa_sigaction), || next::sigaction()(signal, new, old)) };
+    if result == 0 && !new.is_null() {
+        alternate_stacks::protect(signal);
+    }
+    result
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn signal(signal: c_int, handler: libc::sighandler_t) -> libc::sighandler_t {
     // SAFETY: the caller's arguments are passed on.
     change_action(signal, || Some(handler), || unsafe { next::signal()(signal, handler) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
+    // SAFETY: the caller's arguments are passed on, and read only if the kernel could read them.
+    unsafe {
+        let result = next::sigaltstack()(new, old);
+        if result == 0 && !new.is_null() {
+            alternate_stacks::note(&*new);
+        }
+        result
+    }
 }
 
 fn before_leaving() {

@@ -114,10 +114,12 @@ pub enum NoteCode {
     NativeUnsupported,
     /// More virtual threads were inside spans at once than are followed.
     TooManySpans,
+    /// The program has filtered its own system calls, so no more records come.
+    Sandboxed,
 }
 
 impl NoteCode {
-    const ALL: [NoteCode; 17] = [
+    const ALL: [NoteCode; 18] = [
         NoteCode::SignalClash,
         NoteCode::TimerFailed,
         NoteCode::StackUnreadable,
@@ -135,6 +137,7 @@ impl NoteCode {
         NoteCode::UploadsUnchecked,
         NoteCode::NativeUnsupported,
         NoteCode::TooManySpans,
+        NoteCode::Sandboxed,
     ];
 
     /// A stable name for diagnostics.
@@ -157,6 +160,7 @@ impl NoteCode {
             NoteCode::UploadsUnchecked => "uploads-unchecked",
             NoteCode::NativeUnsupported => "nativemem-unsupported",
             NoteCode::TooManySpans => "too-many-spans",
+            NoteCode::Sandboxed => "sandboxed",
         }
     }
 }

@@ -232,6 +232,12 @@ pub fn on_fork() {
     }
 }
 
+/// The hooks count nothing from now on.
+pub fn stop() {
+    IS_UNWANTED.store(true, Relaxed);
+    ARENA.store(ptr::null_mut(), SeqCst);
+}
+
 /// Whether the recorder has functions to name, for which it may need the process.
 pub fn are_counted() -> bool {
     arena().is_some()

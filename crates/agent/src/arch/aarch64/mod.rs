@@ -40,6 +40,23 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
+/// FPCR and FPSR: no exception traps, and none has been raised.
+pub const DEFAULT_FLOAT_STATE: [u64; 2] = [0; 2];
+
+pub fn float_state() -> [u64; 2] {
+    let (control, status);
+    // SAFETY: a program may always read these registers.
+    unsafe {
+        asm!("mrs {}, fpcr", "mrs {}, fpsr", out(reg) control, out(reg) status, options(nostack, preserves_flags))
+    };
+    [control, status]
+}
+
+pub fn set_float_state([control, status]: [u64; 2]) {
+    // SAFETY: the callers pass the default, or put back what the program had.
+    unsafe { asm!("msr fpcr, {}", "msr fpsr, {}", in(reg) control, in(reg) status, options(nostack)) };
+}
+
 pub fn interrupted_registers(context: &libc::ucontext_t) -> Registers {
     let saved = &context.uc_mcontext;
     let mut registers = [0; REGISTERS];

@@ -38,6 +38,21 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
+/// MXCSR: no exception traps, and none has been raised.
+pub const DEFAULT_FLOAT_STATE: u32 = 0x1f80;
+
+pub fn float_state() -> u32 {
+    let mut state = 0;
+    // SAFETY: it writes only to `state`.
+    unsafe { asm!("stmxcsr [{}]", in(reg) &mut state, options(nostack, preserves_flags)) };
+    state
+}
+
+pub fn set_float_state(state: u32) {
+    // SAFETY: the callers pass the default, or put back what the program had.
+    unsafe { asm!("ldmxcsr [{}]", in(reg) &state, options(nostack)) };
+}
+
 pub fn interrupted_registers(context: &libc::ucontext_t) -> Registers {
     use libc::{REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
     use libc::{REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};

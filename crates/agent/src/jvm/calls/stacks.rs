@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use libc::pthread_attr_t;
 
 use crate::entry::guarded;
-use crate::hello;
+use crate::{elf, hello};
 
 const FACTOR: usize = 4;
 const LARGEST_GROWTH: usize = 1 << 30;
@@ -19,9 +19,8 @@ fn is_counting_jvm() -> bool {
     static COUNTS_CALLS: LazyLock<bool> =
         LazyLock::new(|| hello::launch_config().is_some_and(|launch| launch.config.calls.is_some()));
 
-    // SAFETY: the name is a C string.
-    let has_jvm = || !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"JNI_CreateJavaVM".as_ptr()) }.is_null();
-    *COUNTS_CALLS && has_jvm()
+    // `dlsym` would change what the program's next `dlerror` says.
+    *COUNTS_CALLS && elf::find_object(|library| library.function(c"JVM_StartThread")).is_some()
 }
 
 impl EnlargedStack {
