@@ -27,9 +27,12 @@ public final class Parking {
         LockSupport.parkNanos(30_000_000);
     }
 
+    /** A virtual thread has no CPU clock, so this leaves out the gaps in which its carrier was preempted. */
     private static void compute(int milliseconds) {
-        for (long end = System.nanoTime() + milliseconds * 1_000_000L; System.nanoTime() < end; ) {
-            sum++;
+        for (long left = milliseconds * 1_000_000L, last = System.nanoTime(); left > 0; sum++) {
+            long now = System.nanoTime();
+            left -= Math.min(now - last, 100_000);
+            last = now;
         }
     }
 

@@ -17,6 +17,16 @@ fn an_address_sanitizer_build() {
 }
 
 #[test]
+fn a_thread_sanitizer_build() {
+    let program = build("thread_sanitized", "cc -O1 -g -fsanitize=thread programs/observant.c -pthread -lm");
+    let _turn = turn();
+    // Its runtime cannot start under every random layout of memory.
+    let recorded = record("-e cpu,alloc --engine signal", &words(&["setarch", "-R", &program, "float_flags"]));
+    assert_eq!(recorded.stdout, "raised 0\n");
+    assert_near(recorded.profile.stacks("--metric alloc").with(&["work"]).total(), f64::from(1 << 26), 0.1);
+}
+
+#[test]
 fn epoll_wait_under_ignored_signals() {
     for engine in ENGINES {
         assert_eq!(record(&format!("-e cpu,wall {engine}"), &trap("ignored_signals")).stdout, "timed out\n");

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use ascribe_linux::bpf::{AlternateStack, CopyPlans};
 use ascribe_linux::perf::{Event, FRAGMENT_BYTES};
-use ascribe_linux::{Pid, proc};
+use ascribe_linux::{Pid, clock, proc};
 use ascribe_model::Id;
 use ascribe_native::Failure;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -29,6 +29,8 @@ const NEEDY_SAMPLES: u32 = 2;
 const MAX_UNANSWERED_PERIODS: u64 = 100;
 /// The agent's own timer is only as fast as the kernel's tick, whatever the period.
 const LEAST_PATIENCE: u64 = 100 * MILLISECOND;
+/// A thread may block the signal only for a while.
+const ASK_AGAIN_AFTER: u64 = 2 * SECOND;
 const NEEDLESS_ANSWERS: u32 = 1000;
 /// Each takes a descriptor.
 const MAX_SIGNALLED: usize = 400;
@@ -60,7 +62,10 @@ struct ThreadCopies {
     /// Since when a timer of the agent's own samples it, until ours answers.
     timed_since: Option<u64>,
     unanswered: Tally,
-    is_deaf: bool,
+    /// Samples before this time open no timer.
+    deaf_until: u64,
+    /// When our timer was opened. The samples being decoded may be much older, and had no signal to answer.
+    signalled_since: Option<u64>,
     /// Perf's samples that were left out while nothing answered.
     missed: Option<Tally>,
 }
@@ -69,17 +74,21 @@ impl ThreadCopies {
     /// Called for each of perf's samples in user mode, which the agent's then replace.
     fn leaves_sampling_to_agent(&mut self, time: u64, weight: u64, patience: u64) -> bool {
         let is_left = self.has_answered() || self.timed_since.is_some_and(|since| time >= since);
-        if self.signalling.is_some() || is_left {
+        if is_left || self.signalled_since.is_some_and(|since| time >= since) {
             self.unanswered.samples += 1;
             self.unanswered.weight += weight;
         }
         if self.unanswered.weight > patience {
             self.missed = Some(std::mem::take(&mut self.unanswered)).filter(|_| is_left);
-            self.signalling = None;
+            self.stop_signalling();
             self.timed_since = None;
-            self.is_deaf = true;
+            self.deaf_until = time + ASK_AGAIN_AFTER;
         }
         is_left
+    }
+
+    fn stop_signalling(&mut self) {
+        (self.signalling, self.signalled_since) = (None, None);
     }
 
     fn has_answered(&self) -> bool {
@@ -101,7 +110,7 @@ impl ThreadCopies {
         signalling.needless = if was_needed { 0 } else { signalling.needless + 1 };
         self.unanswered = Tally::default();
         if signalling.needless > NEEDLESS_ANSWERS {
-            self.signalling = None;
+            self.stop_signalling();
             self.needy = 0;
         }
         Some(weight)
@@ -228,7 +237,7 @@ impl ExactCopies {
             plans.forget_thread(tid);
         }
         if let Some(copies) = self.signalled.remove(&tid).and_then(|track| self.threads.get_mut(&track)) {
-            copies.signalling = None;
+            copies.stop_signalling();
         }
     }
 
@@ -271,7 +280,7 @@ impl ExactCopies {
         let is_habit = copies.needy.count_ones() >= NEEDY_SAMPLES || needs_heap;
         let may_signal = (process.snapshot.properties.accepts_agent || needs_chain)
             && copies.signalling.is_none()
-            && !copies.is_deaf;
+            && sample.time >= copies.deaf_until;
         if !is_needy || !is_habit || !may_signal {
             return Need::Nothing;
         }
@@ -288,8 +297,9 @@ impl ExactCopies {
         }
         match Event::signalling(sample.tid, self.period, signal, is_guest) {
             Ok(_timer) => {
-                let signalling = Signalling { _timer, has_answered: false, needless: 0 };
-                self.threads.entry(sample.track.id).or_default().signalling = Some(signalling);
+                let copies = self.threads.entry(sample.track.id).or_default();
+                copies.signalling = Some(Signalling { _timer, has_answered: false, needless: 0 });
+                copies.signalled_since = Some(clock::monotonic());
                 self.signalled.insert(sample.tid, sample.track.id);
                 let message = "threads with deep stacks, virtual threads or Python frames were sampled by the agent's signal handler";
                 notes.info("agent-copies", message);
@@ -314,6 +324,18 @@ impl ExactCopies {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn samples_from_before_the_timer_do_not_make_a_thread_deaf() {
+        let mut copies = ThreadCopies { signalled_since: Some(SECOND), ..ThreadCopies::default() };
+        let is_given_up = |time: &u64| {
+            copies.leaves_sampling_to_agent(*time, MILLISECOND, LEAST_PATIENCE);
+            copies.signalled_since.is_none()
+        };
+        let given_up_at = (0..5000).map(|number| number * MILLISECOND).find(is_given_up);
+        assert_eq!(given_up_at, Some(SECOND + LEAST_PATIENCE));
+        assert_eq!(copies.deaf_until, SECOND + LEAST_PATIENCE + ASK_AGAIN_AFTER);
+    }
 
     #[test]
     fn a_silent_agent_gets_the_same_time_at_any_rate_and_that_is_what_is_missed() {

@@ -80,7 +80,8 @@ fn resolve() -> bool {
     let offset: Option<extern "C" fn() -> isize> = unsafe { std::mem::transmute(symbol(c"ascribe_thread_offset")) };
     thread::OFFSET.store(offset.map_or(0, |offset| offset()), Relaxed);
     STATE.store(RESOLVED, Release);
-    if offset.is_some() {
+    // ThreadSanitizer allocates while it sets up its own `dl_iterate_phdr`, which cannot be called yet.
+    if offset.is_some() && symbol(c"__tsan_init").is_null() {
         allocators::redirect(symbol(c"ascribe_numbered_entries") as usize, NEXT.malloc.load(Relaxed) as usize);
     }
     true
