@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use ascribe_linux::bpf::{CopyPlans, StackCopier};
-use ascribe_linux::perf::{Counter, EventSpec, Rate, Record, Sample, Start};
+use ascribe_linux::perf::{Counter, EventSpec, Rate, Record, Ring, Sample, Start};
 use ascribe_linux::{Pid, clock, proc};
 use ascribe_model::Diagnostic;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -74,6 +74,19 @@ impl OpenedEvents {
             }
             change => Input::Change(change),
         })
+    }
+
+    /// Returns how many records the ring has lost.
+    fn drain(&mut self, ring: &mut Ring, inputs: &mut Vec<(u64, Input)>) -> u64 {
+        let mut lost = 0;
+        ring.drain(|time, record| {
+            if let Record::Lost { count } = record {
+                lost += count;
+            } else if let Some(input) = self.input(record) {
+                inputs.push((time, input));
+            }
+        });
+        lost
     }
 }
 
@@ -332,12 +345,13 @@ impl Sampler {
         self.enable(true, false);
         self.enable(false, false);
         if let Some(first_periods) = &mut self.first_periods {
-            first_periods.stop();
+            first_periods.places.close_all();
         }
     }
 
     pub fn rings(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.buffers.iter().flat_map(|buffers| &buffers.rings).map(AsFd::as_fd)
+        let of_timers = self.first_periods.iter().flat_map(|it| it.places.rings());
+        self.buffers.iter().flat_map(|buffers| &buffers.rings).chain(of_timers).map(AsFd::as_fd)
     }
 
     /// They become readable when the BPF programs want the recorder to wake.
@@ -366,7 +380,7 @@ impl Sampler {
         let has_one_kind = self.plans.iter().all(|plan| plan.measure == Measure::CpuTime)
             && !self.has_breakpoints
             && self.adaptive.as_ref().is_none_or(|it| !it.has_been_fast())
-            && self.first_periods.as_ref().is_none_or(|it| !it.has_timers());
+            && self.first_periods.as_ref().is_none_or(|it| !it.places.uses_usual_rings());
         let totals = if has_one_kind { None } else { Some(self.read_losses(cpu)) };
         self.losses.add(cpu, count, totals, &self.plans, self.is_fast(), inputs);
     }
@@ -383,18 +397,16 @@ impl Sampler {
         let (mut losses, now) = (Vec::new(), clock::monotonic());
         for Buffers { rings, copier } in &mut self.buffers {
             let first = inputs.len();
-            for ring in rings {
-                let mut lost = 0;
-                ring.drain(|time, record| {
-                    if let Record::Lost { count } = record {
-                        lost += count;
-                    } else if let Some(input) = self.opened.input(record) {
-                        inputs.push((time, input));
-                    }
-                });
+            for ring in rings.iter_mut() {
+                let lost = self.opened.drain(ring, inputs);
                 if lost > 0 {
                     losses.push((ring.cpu(), lost));
                 }
+            }
+            if let Some(first_periods) = &mut self.first_periods {
+                let own = first_periods.places.rings_mut().filter(|own| rings.iter().any(|it| it.cpu() == own.cpu()));
+                let lost: u64 = own.map(|ring| self.opened.drain(ring, inputs)).sum();
+                inputs.extend((lost > 0).then(|| (now, first_periods.loss(lost))));
             }
             let Some(StackCopier { reader, .. }) = copier else { continue };
             let copies = reader.drain();

@@ -6,6 +6,7 @@
 //! they make the kernel's switch between two threads dearer.
 
 mod holder;
+mod places;
 mod weights;
 
 use std::collections::VecDeque;
@@ -19,7 +20,8 @@ use rustc_hash::FxHashMap;
 use super::batch::{Input, Measure};
 use super::events::Output;
 use crate::time::MILLISECOND;
-use holder::{Holder, Opened, Request, Settings};
+use holder::{Opened, Settings};
+use places::{Place, Places};
 use weights::{Stretch, Timer};
 
 /// With fewer threads, or fewer threads times CPUs, too few samples are at stake to change a share.
@@ -29,14 +31,11 @@ const NOTICEABLE_SHARE: f64 = 0.02;
 /// Threads that end sooner are the fast timer's business.
 const SHORT_LIFE: u64 = 50 * MILLISECOND;
 const YOUNGEST: u64 = 2 * MILLISECOND;
-/// Each takes more than a kilobyte of the kernel's memory.
-const MOST_TIMERS: usize = 400_000;
 
 struct Thread {
     started_at: u64,
     is_sampled: bool,
-    /// Its index in `holders`, and its events.
-    holder: Option<usize>,
+    place: Option<Place>,
     events: Vec<u64>,
     /// The CPUs on which its own timers are in charge.
     standing_in: Vec<StandIn>,
@@ -51,12 +50,10 @@ struct StandIn {
 
 pub struct FirstPeriods {
     period: u64,
-    settings: Settings,
-    /// How many descriptors a table has to spare.
-    room: usize,
-    /// With how many more threads each can take.
-    holders: Vec<(Holder, usize)>,
-    may_add_holder: bool,
+    stretch: Stretch,
+    sees_kernel: bool,
+    cpus: u64,
+    pub places: Places,
     opened: Receiver<Opened>,
     timers: FxHashMap<u64, Timer>,
     threads: FxHashMap<Pid, Thread>,
@@ -68,13 +65,13 @@ pub struct FirstPeriods {
 
 impl FirstPeriods {
     pub fn new(period: u64, sees_kernel: bool, outputs: Vec<Output>, room: usize) -> Self {
-        let (sender, opened) = channel();
+        let ((sender, opened), stretch) = (channel(), Stretch::of(period));
         Self {
             period,
-            settings: Settings { outputs, stretch: Stretch::of(period), sees_kernel, opened: sender },
-            room,
-            holders: Vec::new(),
-            may_add_holder: true,
+            stretch,
+            sees_kernel,
+            cpus: outputs.len() as u64,
+            places: Places::new(Settings { outputs, stretch, sees_kernel, opened: sender }, room),
             opened,
             timers: FxHashMap::default(),
             threads: FxHashMap::default(),
@@ -86,8 +83,7 @@ impl FirstPeriods {
 
     pub fn add_thread(&mut self, tid: Pid, started_at: u64) {
         self.remove_thread(tid, started_at);
-        let thread =
-            Thread { started_at, is_sampled: false, holder: None, events: Vec::new(), standing_in: Vec::new() };
+        let thread = Thread { started_at, is_sampled: false, place: None, events: Vec::new(), standing_in: Vec::new() };
         self.threads.insert(tid, thread);
         self.waiting.push_back(tid);
     }
@@ -98,9 +94,8 @@ impl FirstPeriods {
         for event in thread.events {
             self.timers.remove(&event);
         }
-        if let Some((holder, room)) = thread.holder.map(|index| &mut self.holders[index]) {
-            holder.ask(Request::Close(tid));
-            *room += 1;
+        if let Some(place) = thread.place {
+            self.places.close(tid, place);
         }
         if self.waiting.len() > 2 * self.threads.len() + 100 {
             self.waiting.retain(|tid| self.threads.contains_key(tid));
@@ -126,12 +121,12 @@ impl FirstPeriods {
             (Measure::CpuTime, Some(index)) => {
                 let inherited = &mut thread.standing_in[index].inherited;
                 *inherited += if sample.period == self.period { self.period } else { 0 };
-                (false, *inherited > self.settings.stretch.latest_handover() + 2 * self.period)
+                (false, *inherited > self.stretch.latest_handover() + 2 * self.period)
             }
             (_, None) => (false, false),
             (_, Some(_)) => {
                 let Some(timer) = self.timers.get_mut(&sample.event) else { return false };
-                sample.period = self.settings.stretch.weigh(timer, sample.period, self.settings.sees_kernel);
+                sample.period = self.stretch.weigh(timer, sample.period, self.sees_kernel);
                 (sample.period > 0, timer.has_handed_over())
             }
         };
@@ -141,22 +136,10 @@ impl FirstPeriods {
         counts
     }
 
-    fn holder_with_room(&mut self) -> Option<usize> {
-        let timers_per_thread = 2 * self.settings.outputs.len();
-        if self.holders.iter().all(|(_, room)| *room == 0) && self.may_add_holder {
-            let (holder, has_own_table) = Holder::start(self.settings.clone()).ok()?;
-            let room = if has_own_table { self.room } else { self.room / 4 }.min(MOST_TIMERS);
-            self.holders.push((holder, room / timers_per_thread));
-            self.may_add_holder =
-                has_own_table && (self.holders.len() + 1) * room <= MOST_TIMERS && room >= timers_per_thread;
-        }
-        self.holders.iter().position(|(_, room)| *room > 0)
-    }
-
     /// On average a thread loses half a period on each CPU.
     fn may_hide_time(&self) -> bool {
         let threads = self.threads.len() as u64 + self.ended_after_long_life;
-        let timers = threads * self.settings.outputs.len() as u64;
+        let timers = threads * self.cpus;
         let at_stake = timers as f64 * self.period as f64 / 2.0;
         threads >= FEWEST_THREADS && timers >= FEWEST_TIMERS && at_stake > self.sampled_time as f64 * NOTICEABLE_SHARE
     }
@@ -165,20 +148,15 @@ impl FirstPeriods {
     fn open_timers(&mut self, now: u64) -> i64 {
         let mut refused = 0;
         while let Some(tid) = self.waiting.pop_front() {
-            let Some(thread) = self.threads.get(&tid).filter(|it| !it.is_sampled && it.holder.is_none()) else {
+            let Some(thread) = self.threads.get_mut(&tid).filter(|it| !it.is_sampled && it.place.is_none()) else {
                 continue;
             };
             if thread.started_at + YOUNGEST > now {
                 self.waiting.push_front(tid);
                 break;
             }
-            let Some(index) = self.holder_with_room() else {
-                refused += 1;
-                continue;
-            };
-            self.holders[index].0.ask(Request::Open(tid));
-            self.holders[index].1 -= 1;
-            self.threads.entry(tid).and_modify(|thread| thread.holder = Some(index));
+            thread.place = self.places.open(tid);
+            refused += i64::from(thread.place.is_none());
         }
         refused
     }
@@ -203,20 +181,13 @@ impl FirstPeriods {
         let count = if is_sampling && self.may_hide_time() { self.open_timers(until) } else { 0 };
         if count > 0 {
             let message = "there was no room for the timers of some threads, whose first interval on each CPU is not \
-                           sampled; raise `ulimit -n`, or keep the program to fewer CPUs";
+                           sampled; raise `ulimit -n` and `ulimit -l`, or keep the program to fewer CPUs";
             inputs.push((until, Input::Note(Diagnostic { count, ..Diagnostic::warning("quiet-threads", message) })));
         }
     }
 
-    pub fn has_timers(&self) -> bool {
-        !self.holders.is_empty()
-    }
-
-    pub fn stop(&mut self) {
-        self.may_add_holder = false;
-        for thread in self.threads.values_mut() {
-            thread.holder = None;
-        }
-        self.holders.clear();
+    /// What so many samples that a ring of the timers' own has lost stand for, roughly.
+    pub fn loss(&self, count: u64) -> Input {
+        Input::Lost { thread: None, count, measure: Measure::CpuTime, weight: count * self.stretch.length() }
     }
 }

@@ -34,6 +34,10 @@ impl Stretch {
         Self((period / STRETCHES_PER_PERIOD).max(SHORTEST_STRETCH).min(period))
     }
 
+    pub fn length(self) -> u64 {
+        self.0
+    }
+
     /// By then the second timer has handed over.
     pub fn latest_handover(self) -> u64 {
         2 * self.0 * u64::from(REPEATS)
