@@ -5,6 +5,7 @@
 //! all of its own.
 
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
@@ -41,39 +42,48 @@ impl Mutex {
     }
 }
 
-/// Each place among the loader's variables where a mutex could lie.
+/// The addresses of the loader's variables.
 #[cfg(target_env = "gnu")]
-fn candidates() -> Vec<&'static Mutex> {
+fn variables() -> Range<usize> {
     const RTLD_DL_SYMENT: c_int = 1;
 
-    // SAFETY: the loader's variables live as long as the process, and their symbol says how large they are.
+    // SAFETY: zero is a valid Dl_info, and the symbol lies in the loader's table.
     unsafe {
-        let variables = libc::dlsym(libc::RTLD_DEFAULT, c"_rtld_global".as_ptr());
+        let start = libc::dlsym(libc::RTLD_DEFAULT, c"_rtld_global".as_ptr());
         let (mut info, mut symbol) = (std::mem::zeroed(), ptr::null_mut());
-        libc::dladdr1(variables, &mut info, &mut symbol, RTLD_DL_SYMENT);
+        libc::dladdr1(start, &mut info, &mut symbol, RTLD_DL_SYMENT);
         let size = symbol.cast::<libc::Elf64_Sym>().as_ref().map_or(0, |symbol| symbol.st_size as usize);
-        let offsets = (0..size.saturating_sub(size_of::<Mutex>())).step_by(align_of::<libc::pthread_mutex_t>());
-        offsets.map(|offset| &*variables.byte_add(offset).cast()).collect()
+        start as usize..start as usize + size
     }
 }
 
 #[cfg(not(target_env = "gnu"))]
-fn candidates() -> Vec<&'static Mutex> {
-    Vec::new()
+fn variables() -> Range<usize> {
+    0..0
+}
+
+fn held_mutexes(variables: Range<usize>) -> Vec<&'static Mutex> {
+    let (last, thread) = (variables.end.saturating_sub(size_of::<Mutex>()), memory::thread_id());
+    let places = (variables.start..last).step_by(align_of::<libc::pthread_mutex_t>());
+    // SAFETY: the loader's variables live as long as the process, and any bytes are a valid `Mutex`.
+    places.map(|place| unsafe { &*(place as *const Mutex) }).filter(|mutex| mutex.is_held_by(thread)).collect()
 }
 
 /// Its place differs between releases. It is the one that this thread holds during a walk, and not afterwards.
 pub fn locate() {
-    unsafe extern "C" fn keep_held(_: *mut libc::dl_phdr_info, _size: usize, mutexes: *mut c_void) -> c_int {
-        let thread = memory::thread_id();
-        // SAFETY: `locate` lends its list for the time of the walk.
-        unsafe { &mut *mutexes.cast::<Vec<&Mutex>>() }.retain(|mutex| mutex.is_held_by(thread));
+    type Search = (Range<usize>, Vec<&'static Mutex>);
+
+    unsafe extern "C" fn look(_: *mut libc::dl_phdr_info, _size: usize, search: *mut c_void) -> c_int {
+        // SAFETY: `locate` lends its search for the time of the walk.
+        let (variables, held) = unsafe { &mut *search.cast::<Search>() };
+        *held = held_mutexes(variables.clone());
         1
     }
 
-    let mut mutexes = candidates();
-    // SAFETY: `keep_held` takes the list, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(keep_held), (&raw mut mutexes).cast()) };
+    let mut search: Search = (variables(), Vec::new());
+    // SAFETY: `look` takes the search, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(look), (&raw mut search).cast()) };
+    let (_, mut mutexes) = search;
     mutexes.retain(|mutex| !mutex.is_held_by(memory::thread_id()));
     if let [mutex] = mutexes[..] {
         // SAFETY: the name is a C string.

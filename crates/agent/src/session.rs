@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use ascribe_wire::calls::Arena;
 use ascribe_wire::control::request;
-use ascribe_wire::{Config, Control, Encoder, Head, Kind, LaunchConfig, NoteCode, Ring};
+use ascribe_wire::{Config, Control, Encoder, Head, Kind, LaunchConfig, NoteCode, Ring, heap};
 
 use crate::guest::GUEST;
 use crate::published::Published;
@@ -93,7 +93,7 @@ impl Session {
             return is_sent_to_guest == Some(true);
         }
         let is_sent = sending::send(&self.ring, head, size, &body);
-        if is_sent {
+        if is_sent && !heap::is_preparatory(head) {
             self.has_samples.store(true, Relaxed);
         }
         is_sent

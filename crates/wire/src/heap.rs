@@ -73,6 +73,11 @@ pub fn begin_head(shadow: u64) -> Head<'static> {
     head(BEGIN, shadow)
 }
 
+/// Whether a record only prepares for later ones.
+pub fn is_preparatory(head: &Head) -> bool {
+    head.kind == Kind::Heap && matches!(head.value, BEGIN | SITE)
+}
+
 /// That many return addresses follow it, and then the chain.
 pub fn site_head(site: u16, is_whole: bool, frames: usize) -> Head<'static> {
     head(SITE, (frames as u64) << 32 | u64::from(site) << 1 | u64::from(is_whole))

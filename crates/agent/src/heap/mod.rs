@@ -38,6 +38,8 @@ pub fn start(session: &Session) {
     }
     FOLLOWS_ALL.store(session.config.variables, Relaxed);
     INTERVAL.store(session.config.alloc_interval.unwrap_or(0), Relaxed);
+    // The recorder looks up its own samples in the shadow map.
+    session.has_samples.fetch_or(session.config.variables, Relaxed);
     session.send(&begin_head(shadow::table_address()));
     sender::open(session);
     sites::announce_all();

@@ -211,7 +211,9 @@ impl Process {
     /// The memory is read through a thread, and another must do once that has ended.
     pub(super) fn keep_memory_readable(&mut self) {
         let reader = self.threads.get(&self.snapshot.memory.0.thread());
-        if reader.is_none_or(|thread| thread.ended_at.is_some()) || !self.is_tracked {
+        let needs_another =
+            reader.is_none_or(|thread| thread.ended_at.is_some() && self.living_threads().next().is_some());
+        if needs_another || !self.is_tracked {
             self.change().memory = LiveMemory(ProcessMemory::new(self.pid()));
         }
     }
