@@ -64,7 +64,7 @@ static void loader_error(void) {
 
 static void ignore(int number) { (void)number; }
 
-static void signal_waits(void) {
+__attribute__((noipa)) static void signal_waits(void) {
     sigset_t all, none, pending;
     sigfillset(&all);
     sigemptyset(&none);
@@ -74,7 +74,9 @@ static void signal_waits(void) {
     struct epoll_event event;
     int number;
 
-    work(30);
+    work(200);
+    sigprocmask(SIG_BLOCK, NULL, &pending);
+    printf("blocked %d\n", sigismember(&pending, SIGURG));
     sigpending(&pending);
     printf("pending %d\n", sigismember(&pending, SIGURG));
     printf("signalfd %zd\n", read(signalfd(-1, &all, SFD_NONBLOCK), &details, sizeof details));

@@ -59,13 +59,23 @@ fn a_child_that_is_forked_while_the_loaders_list_is_locked() {
     assert_near(recorded.profile.stacks("--metric alloc").with(&["main", "in_child"]).total(), f64::from(1 << 24), 0.1);
 }
 
+fn observant(question: &str) -> Vec<String> {
+    let compiler = "cc -O1 -g -Wall -Wextra -Werror -finstrument-functions programs/observant.c -pthread -lm";
+    words(&[&build("observant", compiler), question])
+}
+
+#[test]
+fn a_thread_that_blocks_every_signal_is_sampled_by_signals() {
+    let _turn = turn();
+    let profile = record("--engine signal", &observant("signal_waits")).profile;
+    profile.stacks("").assert_share(&["signal_waits", "work"], 0.8);
+}
+
 #[test]
 fn the_agent_changes_nothing_that_a_program_can_ask_about() {
-    let compiler = "cc -O1 -g -Wall -Wextra -Werror -finstrument-functions programs/observant.c -pthread -lm";
-    let program = build("observant", compiler);
     let _turn = turn();
     for question in ["float_flags", "float_traps", "loader_error", "signal_waits", "small_signal_stack"] {
-        let target = words(&[&program, question]);
+        let target = observant(question);
         let alone = succeed(&mut command(&target));
         for flags in ["-e cpu,calls --engine signal", "-e alloc,data", "-e nativemem"] {
             assert_eq!(record(flags, &target).stdout, alone, "{question} {flags}");
@@ -75,8 +85,7 @@ fn the_agent_changes_nothing_that_a_program_can_ask_about() {
 
 #[test]
 fn a_program_that_filters_its_own_system_calls_is_left_with_a_warning() {
-    let compiler = "cc -O1 -g -Wall -Wextra -Werror -finstrument-functions programs/observant.c -pthread -lm";
-    let target = words(&[&build("observant", compiler), "sandbox"]);
+    let target = observant("sandbox");
     let _turn = turn();
     for flags in ["-e cpu,calls --engine signal", "-e cpu,alloc", "-e cpu,nativemem"] {
         let recorded = record(flags, &target);

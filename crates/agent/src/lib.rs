@@ -32,7 +32,7 @@ mod random;
 mod sandbox;
 mod sending;
 mod session;
-mod signal_waits;
+mod signal_masks;
 mod signals;
 mod tags;
 mod thread_churn;

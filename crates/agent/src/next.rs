@@ -6,8 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A thread may leave its start routine by unwinding, through `pthread_exit` or cancellation.
 pub type StartRoutine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
-/// An argument that is only passed on.
-pub type Pointer = *mut c_void;
 pub type Strings = *const *const c_char;
 
 fn look_up(terminated_name: &str) -> *mut c_void {
@@ -19,7 +17,7 @@ fn look_up(terminated_name: &str) -> *mut c_void {
 
 macro_rules! next {
     ($($name:ident: fn($($parameter:ty),*) -> $result:ty;)*) => {
-        $(pub fn $name() -> unsafe extern "C-unwind" fn($($parameter),*) -> $result {
+        $(pub fn $name() -> unsafe extern "C" fn($($parameter),*) -> $result {
             static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
             if ADDRESS.load(Relaxed).is_null() {
                 ADDRESS.store(look_up(concat!(stringify!($name), "\0")), Relaxed);
@@ -40,13 +38,8 @@ next! {
     sigaction: fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
     signal: fn(c_int, libc::sighandler_t) -> libc::sighandler_t;
     sigaltstack: fn(*const libc::stack_t, *mut libc::stack_t) -> c_int;
-    sigpending: fn(*mut libc::sigset_t) -> c_int;
-    sigtimedwait: fn(*const libc::sigset_t, *mut libc::siginfo_t, *const libc::timespec) -> c_int;
-    sigsuspend: fn(*const libc::sigset_t) -> c_int;
-    ppoll: fn(Pointer, libc::nfds_t, Pointer, *const libc::sigset_t) -> c_int;
-    pselect: fn(c_int, Pointer, Pointer, Pointer, Pointer, *const libc::sigset_t) -> c_int;
-    epoll_pwait: fn(c_int, Pointer, c_int, c_int, *const libc::sigset_t) -> c_int;
-    signalfd: fn(c_int, *const libc::sigset_t, c_int) -> c_int;
+    sigprocmask: fn(c_int, *const libc::sigset_t, *mut libc::sigset_t) -> c_int;
+    pthread_sigmask: fn(c_int, *const libc::sigset_t, *mut libc::sigset_t) -> c_int;
     execve: fn(*const c_char, Strings, Strings) -> c_int;
     execv: fn(*const c_char, Strings) -> c_int;
     execvp: fn(*const c_char, Strings) -> c_int;

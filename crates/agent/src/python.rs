@@ -5,10 +5,10 @@
 //! interpreter's own calls of those functions are led here, and never show the agent's signal.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::mem;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Once, OnceLock};
+use std::{mem, ptr};
 
 use ascribe_wire::chain::Spec;
 use ascribe_wire::{Head, Kind, now};
@@ -17,7 +17,7 @@ use crate::entry::guarded;
 use crate::next::{self, StartRoutine};
 use crate::session::{self, Session};
 use crate::timers::SIGNAL;
-use crate::{elf, hello, lifecycle, memory, signal_waits, signals, threads};
+use crate::{elf, hello, lifecycle, memory, signals, threads};
 
 static IS_SAMPLED: AtomicBool = AtomicBool::new(false);
 /// For the children of `fork`, which cannot wait for the recorder to tell them.
@@ -70,15 +70,61 @@ unsafe extern "C" fn change_action(signal: c_int, new: *const libc::sigaction, o
     0
 }
 
+/// A thread that blocks the signal gets it from its timer all the same.
+unsafe extern "C" fn list_pending(set: *mut libc::sigset_t) -> c_int {
+    // SAFETY: the caller's argument is passed on, and changed only if libc could write to it.
+    unsafe { if libc::sigpending(set) == 0 { libc::sigdelset(set, SIGNAL) } else { -1 } }
+}
+
+unsafe extern "C-unwind" fn wait_until(
+    set: *const libc::sigset_t,
+    info: *mut libc::siginfo_t,
+    timeout: *const libc::timespec,
+) -> c_int {
+    // SAFETY: zero is a valid siginfo_t, and the caller's arguments are used as libc would use them.
+    unsafe {
+        let mut own = mem::zeroed();
+        let info = info.as_mut().unwrap_or(&mut own);
+        loop {
+            // One of the agent's was pending already, so no time has passed.
+            let signal = libc::sigtimedwait(set, info, timeout);
+            if signal < 0 || !signals::is_own(info) {
+                return signal;
+            }
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn wait_for_info(set: *const libc::sigset_t, info: *mut libc::siginfo_t) -> c_int {
+    // SAFETY: the caller's arguments are passed on.
+    unsafe { wait_until(set, info, ptr::null()) }
+}
+
+unsafe extern "C-unwind" fn wait(set: *const libc::sigset_t, signal: *mut c_int) -> c_int {
+    // SAFETY: the caller's arguments are used as libc would use them.
+    unsafe {
+        loop {
+            match (wait_for_info(set, ptr::null_mut()), *libc::__errno_location()) {
+                (-1, libc::EINTR) => {}
+                (-1, error) => return error,
+                (received, _) => {
+                    *signal = received;
+                    return 0;
+                }
+            }
+        }
+    }
+}
+
 fn stand_in(name: &CStr) -> Option<usize> {
     let function = match name.to_bytes() {
         // Without perf events, every thread of the process has a timer already.
         b"pthread_create" if !threads::are_intercepted() => create_thread as *const (),
         b"sigaction" => change_action as *const (),
-        b"sigpending" => signal_waits::list_pending as *const (),
-        b"sigtimedwait" => signal_waits::wait_until as *const (),
-        b"sigwaitinfo" => signal_waits::wait_for_info as *const (),
-        b"sigwait" => signal_waits::wait as *const (),
+        b"sigpending" => list_pending as *const (),
+        b"sigtimedwait" => wait_until as *const (),
+        b"sigwaitinfo" => wait_for_info as *const (),
+        b"sigwait" => wait as *const (),
         _ => return None,
     };
     Some(function as usize)

@@ -25,7 +25,7 @@ static IS_SHARED: AtomicBool = AtomicBool::new(false);
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both to a handler with SA_SIGINFO.
     let (details, registers) = unsafe { (&*info, &*context.cast::<libc::ucontext_t>()) };
-    if IS_SHARED.load(SeqCst) && !is_own(details) {
+    if is_shared() && !is_own(details) {
         return pass_on(signal, info, context);
     }
     guarded(|| session::with(|session| sample(session, details, registers)));
@@ -48,6 +48,14 @@ fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
 /// From now on the program may have a handler too, which gets the signals that are not the agent's.
 pub fn share() {
     IS_SHARED.store(true, SeqCst);
+}
+
+pub fn is_shared() -> bool {
+    IS_SHARED.load(SeqCst)
+}
+
+pub fn has_programs_handler() -> bool {
+    is_function(DISPLACED.load(SeqCst))
 }
 
 /// What the program takes the signal's action to be, after [`share`].
@@ -76,7 +84,7 @@ pub fn is_blocked_on_this_thread() -> bool {
     // SAFETY: zero is a valid signal set, and the call only fills it in.
     unsafe {
         let mut blocked = mem::zeroed();
-        libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut blocked);
+        next::pthread_sigmask()(libc::SIG_BLOCK, ptr::null(), &mut blocked);
         libc::sigismember(&blocked, SIGNAL) == 1
     }
 }
@@ -167,8 +175,8 @@ pub fn give_up(session: &Session) {
     GUEST.with(|guest| guest.ring.control().signal.store(0, SeqCst));
     session.timers.delete_all();
     let message = match session.config.cpu_timer {
-        Some(_) => "the program handles SIGURG itself, so it cannot be sampled without perf events",
-        None => "the program handles SIGURG itself, so the agent cannot copy deep stacks or virtual threads' frames",
+        Some(_) => "the program uses SIGURG itself, so it cannot be sampled without perf events",
+        None => "the program uses SIGURG itself, so the agent cannot copy deep stacks or virtual threads' frames",
     };
     session.note(NoteCode::SignalClash, message);
 }
@@ -186,7 +194,7 @@ pub fn unblock_on_this_thread() {
     unsafe {
         let mut set: libc::sigset_t = mem::zeroed();
         libc::sigaddset(&mut set, SIGNAL);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
+        next::pthread_sigmask()(libc::SIG_UNBLOCK, &set, ptr::null_mut());
     }
 }
 
@@ -196,9 +204,9 @@ pub fn with_all_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     unsafe {
         let (mut all, mut previous) = mem::zeroed();
         libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
+        next::pthread_sigmask()(libc::SIG_SETMASK, &all, &mut previous);
         let result = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut());
+        next::pthread_sigmask()(libc::SIG_SETMASK, &previous, ptr::null_mut());
         result
     }
 }
