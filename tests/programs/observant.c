@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fenv.h>
+#include <libintl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -60,6 +61,15 @@ static void loader_error(void) {
     pthread_join(thread, NULL);
     work(20);
     printf("then: %s\n", dlerror());
+}
+
+/* As libraries' constructors do, this makes the process's first allocation under a lock of libc's. */
+__attribute__((no_instrument_function)) static void bind_early(void) { bindtextdomain("early", "/early"); }
+__attribute__((section(".preinit_array"), used)) static void (*const before_constructors)(void) = bind_early;
+
+static void translations(void) {
+    alarm(60);
+    printf("%s %s\n", bindtextdomain("early", NULL), bindtextdomain("late", "/late"));
 }
 
 static void ignore(int number) { (void)number; }
@@ -134,6 +144,7 @@ int main(int count, char **words) {
     struct { const char *name; void (*ask)(void); } questions[] = {
         QUESTION(float_flags),  QUESTION(float_traps),        QUESTION(loader_error),
         QUESTION(signal_waits), QUESTION(small_signal_stack), QUESTION(sandbox),
+        QUESTION(translations),
     };
     for (size_t i = 0; i < sizeof questions / sizeof *questions; i++)
         if (count > 1 && !strcmp(words[1], questions[i].name)) return questions[i].ask(), 0;

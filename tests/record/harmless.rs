@@ -74,7 +74,8 @@ fn a_thread_that_blocks_every_signal_is_sampled_by_signals() {
 #[test]
 fn the_agent_changes_nothing_that_a_program_can_ask_about() {
     let _turn = turn();
-    for question in ["float_flags", "float_traps", "loader_error", "signal_waits", "small_signal_stack"] {
+    for question in ["float_flags", "float_traps", "loader_error", "signal_waits", "small_signal_stack", "translations"]
+    {
         let target = observant(question);
         let alone = succeed(&mut command(&target));
         for flags in ["-e cpu,calls --engine signal", "-e alloc,data", "-e nativemem"] {

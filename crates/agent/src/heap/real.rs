@@ -57,10 +57,14 @@ next! {
 
 /// Null if no library defines it, which the program's next `dlerror` does not tell.
 pub fn symbol(name: &CStr) -> Pointer {
-    // SAFETY: the name is a C string, and the error's text is not used.
+    // SAFETY: the names are C strings, and the error's text is not used.
     unsafe {
         let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        if address.is_null() {
+        if address.is_null() && cfg!(target_env = "gnu") {
+            // glibc's `dlerror` takes the lock of its translations, which the caller of `malloc` may hold. A lookup that
+            // succeeds clears the error too.
+            libc::dlsym(libc::RTLD_DEFAULT, c"malloc".as_ptr());
+        } else if address.is_null() {
             libc::dlerror();
         }
         address
@@ -79,9 +83,10 @@ fn resolve() -> bool {
     // SAFETY: it is null, or the function in `shim.s`, which has this signature.
     let offset: Option<extern "C" fn() -> isize> = unsafe { std::mem::transmute(symbol(c"ascribe_thread_offset")) };
     thread::OFFSET.store(offset.map_or(0, |offset| offset()), Relaxed);
-    STATE.store(RESOLVED, Release);
     // ThreadSanitizer allocates while it sets up its own `dl_iterate_phdr`, which cannot be called yet.
-    if offset.is_some() && symbol(c"__tsan_init").is_null() {
+    let may_redirect = offset.is_some() && symbol(c"__tsan_init").is_null();
+    STATE.store(RESOLVED, Release);
+    if may_redirect {
         allocators::redirect(symbol(c"ascribe_numbered_entries") as usize, NEXT.malloc.load(Relaxed) as usize);
     }
     true
