@@ -78,16 +78,22 @@ fn resolve() -> bool {
         // `dlsym` allocates for its error messages, and does without.
         return false;
     }
-    Next::resolve();
-    FIND_OBJECT.store(symbol(c"_dl_find_object"), Relaxed);
     // SAFETY: it is null, or the function in `shim.s`, which has this signature.
     let offset: Option<extern "C" fn() -> isize> = unsafe { std::mem::transmute(symbol(c"ascribe_thread_offset")) };
     thread::OFFSET.store(offset.map_or(0, |offset| offset()), Relaxed);
+    // A lookup that fails enters the shim again, which then forgets who has made the allocation in progress.
+    // SAFETY: the offset is set, and the reference stays in this call.
+    let first_call = offset.map(|_| unsafe { thread::current() }).map(|thread| (thread, thread.caller.get()));
+    Next::resolve();
+    FIND_OBJECT.store(symbol(c"_dl_find_object"), Relaxed);
     // ThreadSanitizer allocates while it sets up its own `dl_iterate_phdr`, which cannot be called yet.
     let may_redirect = offset.is_some() && symbol(c"__tsan_init").is_null();
     STATE.store(RESOLVED, Release);
     if may_redirect {
         allocators::redirect(symbol(c"ascribe_numbered_entries") as usize, NEXT.malloc.load(Relaxed) as usize);
+    }
+    if let Some((thread, caller)) = first_call {
+        thread.caller.set(caller);
     }
     true
 }
