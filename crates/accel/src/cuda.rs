@@ -51,9 +51,21 @@ struct Change<S> {
     origin: Origin<S>,
 }
 
+impl<S: Clone> Change<S> {
+    fn apply(self, state: &mut DeviceState<S>, out: &mut Output<S>) {
+        let Self { time, device, address, allocation, origin } = self;
+        match allocation {
+            Some((bytes, buffer)) => state.allocate(device, address, bytes, (time, &origin, buffer), out),
+            None => state.free(address, time, out),
+        }
+    }
+}
+
 pub(crate) struct Cuda<S> {
     /// They are held back, to be put in order.
     changes: Vec<Change<S>>,
+    /// Copies, with the address that they touch, whose allocation's record may be yet to come.
+    without_buffer: Vec<(u64, Command<S>)>,
     callers: FxHashMap<u64, Caller<S>>,
     order: VecDeque<u64>,
     /// By thread: its latest command that has a record.
@@ -66,6 +78,7 @@ impl<S> Default for Cuda<S> {
     fn default() -> Self {
         Self {
             changes: Vec::new(),
+            without_buffer: Vec::new(),
             callers: FxHashMap::default(),
             order: VecDeque::new(),
             answered_until: FxHashMap::default(),
@@ -175,7 +188,11 @@ impl<S: Clone> Cuda<S> {
         let times = is_timed.then(|| [called, start.max(called), start.max(called).saturating_add(end - start)]);
         let queue = state.devices.stream(device, stream);
         let buffer = touched.and_then(|address| self.buffer_at(address, called, state));
-        state.emit(Command { origin, called, queue, group: None, name, bytes, waste, buffer, times }, out);
+        let command = Command { origin, called, queue, group: None, name, bytes, waste, buffer, times };
+        match touched.filter(|_| command.buffer.is_none()) {
+            Some(address) => self.without_buffer.push((address, command)),
+            None => state.emit(command, out),
+        }
     }
 
     fn buffer_at(&self, address: u64, time: u64, state: &DeviceState<S>) -> Option<Arc<Buffer<S>>> {
@@ -198,15 +215,22 @@ impl<S: Clone> Cuda<S> {
         self.callers.values().filter(is_withheld).count() as u64
     }
 
-    /// Emits the allocations and releases from before `until`.
+    /// Emits the allocations and releases from before `until`, and the copies that have waited for them.
     pub fn settle_memory(&mut self, until: u64, state: &mut DeviceState<S>, out: &mut Output<S>) {
         self.changes.sort_by_key(|change| change.time);
-        let due = self.changes.partition_point(|change| change.time <= until);
-        for Change { time, device, address, allocation, origin } in self.changes.drain(..due) {
-            match allocation {
-                Some((bytes, buffer)) => state.allocate(device, address, bytes, (time, &origin, buffer), out),
-                None => state.free(address, time, out),
+        self.without_buffer.sort_by_key(|(_, command)| command.called);
+        let due_changes = self.changes.partition_point(|change| change.time <= until);
+        let due_copies = self.without_buffer.partition_point(|(_, command)| command.called <= until);
+        let mut changes = self.changes.drain(..due_changes).peekable();
+        for (address, command) in self.without_buffer.drain(..due_copies) {
+            while let Some(change) = changes.next_if(|change| change.time <= command.called) {
+                change.apply(state, out);
             }
+            let buffer = state.shared_allocation_at(address).and_then(|start| state.buffer(start));
+            state.emit(Command { buffer, ..command }, out);
+        }
+        for change in changes {
+            change.apply(state, out);
         }
     }
 

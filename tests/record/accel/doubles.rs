@@ -42,7 +42,8 @@ fn cuptis_records_join_their_calls_and_nvml_is_shared_out() {
     assert_eq!([&device["memory"]["peak"], &device["memory"]["live"]], [5 * 4096, 4096]);
     assert_eq!(events(&profile, "device-wait").len(), 11);
     assert_eq!(row(&report["spans"], "name", "step")["count"], 10);
-    assert_eq!(row(&device["waste"], "kind", "likely-unchanged")["count"], 9);
+    let uploads = row(&device["waste"], "kind", "likely-unchanged");
+    assert!(uploads["count"] == 9 && uploads["buffer"].to_string().contains("`weights`"), "{uploads}");
     assert_eq!(row(&device["waste"], "kind", "recompile")["count"], 1);
 
     let unfinished = row(&device["kernels"], "name", "unfinished");
