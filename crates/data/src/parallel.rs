@@ -130,11 +130,19 @@ impl Teams {
         self.sightings.make_contiguous().sort_by_key(|(time, _)| *time);
         for (time, region) in std::mem::take(&mut self.worked) {
             let fork = self.nearest(time).next().flatten().filter(|fork| !self.regions.contains_key(*fork)).cloned();
-            if let Some(fork) = fork {
+            // At the end of a known region, the nearest sighting may be of the next one already.
+            if let Some(fork) = fork.filter(|fork| !self.forks.contains_key(&region) || self.surrounds(fork, time)) {
                 self.forks.entry(region.clone()).or_insert_with(|| fork.clone());
                 self.regions.insert(fork, region);
             }
         }
+    }
+
+    /// Whether the sightings just before and after `time` are both of `fork`.
+    fn surrounds(&self, fork: &[Id], time: u64) -> bool {
+        let after = self.sightings.partition_point(|(seen, _)| *seen < time);
+        let is_of_fork = |index| self.sightings.get(index).is_some_and(|(_, seen)| seen.as_deref() == Some(fork));
+        after > 0 && is_of_fork(after - 1) && is_of_fork(after)
     }
 
     /// The sightings, the closest in time first.
@@ -194,6 +202,28 @@ mod tests {
 
     fn ids(stack: &str) -> Vec<Id> {
         symbols(stack).iter().map(|symbol| symbol.id).collect()
+    }
+
+    #[test]
+    fn a_workers_last_sample_in_one_region_does_not_name_the_next() {
+        let (mut teams, worker) = (Teams::default(), "start_thread@libc.so.6 +0x1@libgomp.so.1");
+        let waiting = |function: &str| format!("main {function} GOMP_parallel@libgomp.so.1 +0x2@libgomp.so.1");
+        for (time, stack) in [
+            (10, "main f GOMP_parallel@libgomp.so.1 f._omp_fn.0".into()),
+            (19, format!("{worker} f._omp_fn.0")),
+            (20, waiting("g")),
+            (29, format!("{worker} g._omp_fn.0")),
+            (30, waiting("g")),
+            // A second path to a known region.
+            (40, waiting("h g")),
+            (45, format!("{worker} g._omp_fn.0")),
+            (50, waiting("h g")),
+        ] {
+            teams.observe(time, stack.starts_with("main"), &ids(&stack), &symbols(&stack).iter().collect::<Vec<_>>());
+        }
+        teams.settle();
+        assert_eq!(teams.fork_of("g._omp_fn.0", 29).unwrap()[..], ids("main g"));
+        assert_eq!(teams.fork_of("g._omp_fn.0", 45).unwrap()[..], ids("main h g"));
     }
 
     #[test]
